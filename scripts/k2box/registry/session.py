@@ -23,6 +23,8 @@ Body = Union[bytes, Iterable[bytes]]
 NETWORK_ERRORS = (OSError, HTTPException)
 _PATIENT_SECONDS = 60.0
 _IMPATIENT_SECONDS = 3.0
+# A registry answers an upload only once it has stored it, which may mean copying it.
+_STORED_BYTES_PER_SECOND = 5e6
 _PAUSES_SECONDS = (0.5, 2.0, 5.0)
 _BUSY = (429, 500, 502, 503, 504)
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -177,6 +179,7 @@ class Session:
         headers = {"User-Agent": f"k2box/{__version__}", **headers}
         request = urllib.request.Request(url, body, headers, method=method)
         timeout = _PATIENT_SECONDS if self.patient else _IMPATIENT_SECONDS
+        timeout += int(headers.get("Content-Length", 0)) / _STORED_BYTES_PER_SECOND
         reply: HTTPResponse = self._opener.open(request, timeout=timeout)
         return reply
 

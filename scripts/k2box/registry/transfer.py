@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import subprocess
 
+from k2box.console import say
 from k2box.engines import Engine
 from k2box.errors import CheckFailed
 from k2box.registry import tls
 from k2box.registry.docker_upload import upload_from_docker
+from k2box.registry.podman_store import UnreadableStore
+from k2box.registry.podman_upload import upload_from_podman
 from k2box.registry.reference import Reference
 from k2box.registry.repository import Repository
 
@@ -20,8 +23,12 @@ def engine_push(engine: Engine, image_id: str, repository: Repository, tag: str)
     """Push by id, so that a build which moves the local tag meanwhile changes nothing."""
     target = str(repository.reference.tagged(tag))
     if engine.name == "podman":
-        options = (*_PODMAN_COMPRESSION, *_podman_tls_options(repository))
-        _transfer(engine, "push", *options, image_id, f"docker://{target}")
+        try:
+            upload_from_podman(engine, image_id, repository, tag)
+        except (UnreadableStore, OSError) as reason:  # Podman needs no room in the cache
+            say(f"leaving the upload to `podman push`: {reason}")
+            options = (*_PODMAN_COMPRESSION, *_podman_tls_options(repository))
+            _transfer(engine, "push", *options, image_id, f"docker://{target}")
     elif _has_classic_store(engine):
         upload_from_docker(engine, image_id, repository, tag)
     else:
