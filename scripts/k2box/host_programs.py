@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from k2box.console import say
 from k2box.errors import K2boxError
+
+_APT_PATIENCE_SECONDS = 300
 
 
 def ensure_program(program: str, debian_package: str) -> str:
@@ -35,11 +38,20 @@ def _install(needed: str, package: str) -> None:
     if not shutil.which("apt-get") or not _succeeds([*as_root, "true"]):
         return
     say(f"Installing the package {package}, since this host lacks {needed}")
-    apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-    apt += ["-o", "DPkg::Lock::Timeout=300"]
-    # An unrelated source may be down, so a failed update does not end the attempt.
-    _succeeds([*apt, "update"])
+    apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "LC_ALL=C", "apt-get", "-qq"]
+    apt += ["-o", f"DPkg::Lock::Timeout={_APT_PATIENCE_SECONDS}"]
+    _update_lists(apt)
     _succeeds([*apt, "install", "--yes", "--no-install-recommends", package])
+
+
+def _update_lists(apt: list[str]) -> None:
+    """Waits for another update, which apt does not. Other failures may be an unrelated source's."""
+    deadline = time.monotonic() + _APT_PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        done = subprocess.run([*apt, "update"], stdin=subprocess.DEVNULL, capture_output=True)
+        if b"Could not get lock" not in done.stderr:
+            return
+        time.sleep(1)
 
 
 def _succeeds(command: list[str]) -> bool:
