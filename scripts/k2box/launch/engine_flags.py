@@ -21,7 +21,7 @@ def limit_flags(engine_name: str, shm_bytes: int | None = None) -> list[str]:
     ulimits = {"nofile": limits.raised_open_files(), "memlock": limits.raised_locked_memory()}
     flags = [f"--shm-size={(shm_bytes or default_shm_bytes()) >> 20}m"]
     if engine_name == "podman":
-        ulimits["nproc"] = limits.processes()  # Podman's own default can lie above the hard limit
+        ulimits["nproc"] = limits.reachable_processes()  # its default can lie above the hard limit
         flags.append("--pids-limit=-1")  # its 2048 threads are too few for ranks times workers
     return flags + [f"--ulimit={name}={soft}:{hard}" for name, (soft, hard) in ulimits.items()]
 

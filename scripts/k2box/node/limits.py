@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import resource
+from pathlib import Path
 from typing import NamedTuple
 
 UNLIMITED = resource.RLIM_INFINITY
 # Some programs close or poll every possible descriptor, and crawl under systemd's billion.
 _MOST_OPEN_FILES = 1 << 20
+_PID_MAX = Path("/proc/sys/kernel/pid_max")
 
 
 class Limit(NamedTuple):
@@ -36,6 +38,15 @@ def locked_memory() -> Limit:
 
 def processes() -> Limit:
     return Limit(*resource.getrlimit(resource.RLIMIT_NPROC))
+
+
+def reachable_processes() -> Limit:
+    """No more than there are process ids. Podman 4 lowers its own hard limit to that."""
+    try:
+        ids = int(_PID_MAX.read_text())
+    except OSError:
+        return processes()
+    return Limit(*(ids if each == UNLIMITED else min(each, ids) for each in processes()))
 
 
 def raised_open_files() -> Limit:

@@ -14,8 +14,6 @@ from k2box.registry.podman_upload import upload_from_podman
 from k2box.registry.reference import Reference
 from k2box.registry.repository import Repository
 
-# gzip, because enroot and older Dockers fail on zstd. Its first level is the quickest by far.
-_PODMAN_COMPRESSION = ("--compression-format=gzip", "--compression-level=1")
 _STDERR = 2
 
 
@@ -27,12 +25,18 @@ def engine_push(engine: Engine, image_id: str, repository: Repository, tag: str)
             upload_from_podman(engine, image_id, repository, tag)
         except (UnreadableStore, OSError) as reason:  # Podman needs no room in the cache
             say(f"leaving the upload to `podman push`: {reason}")
-            options = (*_PODMAN_COMPRESSION, *_podman_tls_options(repository))
+            options = (*_podman_compression(engine), *_podman_tls_options(repository))
             _transfer(engine, "push", *options, image_id, f"docker://{target}")
     elif _has_classic_store(engine):
         upload_from_docker(engine, image_id, repository, tag)
     else:
         _docker_push(engine, image_id, target)
+
+
+def _podman_compression(engine: Engine) -> list[str]:
+    """gzip, because enroot and older Dockers fail on zstd. Debian 12's Podman has no levels."""
+    has_levels = "--compression-level" in engine.call("push", "--help")
+    return ["--compression-format=gzip", *(["--compression-level=1"] if has_levels else [])]
 
 
 def _has_classic_store(engine: Engine) -> bool:

@@ -19,6 +19,16 @@ def test_no_limit_is_above_the_hard_one(monkeypatch, hard, asked):
     ]
 
 
+@pytest.mark.parametrize(("hard", "asked"), [(4096, 4096), (90_000, 32768), (UNLIMITED, 32768)])
+def test_podman_is_asked_for_no_more_processes_than_there_are_ids(
+    tmp_path, monkeypatch, hard, asked
+):
+    (tmp_path / "pid_max").write_text("32768\n")
+    monkeypatch.setattr(limits, "_PID_MAX", tmp_path / "pid_max")
+    monkeypatch.setattr(limits, "processes", lambda: Limit(1024, hard))
+    assert f"--ulimit=nproc=1024:{asked}" in limit_flags("podman")
+
+
 def test_only_the_named_gpus_are_passed():
     assert gpu_flags("docker", ["GPU-a", "GPU-b"]) == ['--gpus="device=GPU-a,GPU-b"']
     assert "--device=nvidia.com/gpu=GPU-b" in gpu_flags("podman", ["GPU-a", "GPU-b"])
