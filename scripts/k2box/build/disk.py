@@ -15,9 +15,9 @@ from k2box.engines import Engine
 from k2box.errors import K2boxError
 from k2box.fetch import path_of
 
-# Packages unpack to a little over twice their size. While it commits a layer, an engine holds
-# another copy of it (Podman) or of all the inputs (Docker).
-_STORAGE_PER_INPUT_BYTE = 4
+# Packages unpack to a little over twice their size. Until the build ends, Podman holds every layer
+# twice, and more copies of the one that it commits. Docker holds a copy of the inputs.
+_STORAGE_PER_INPUT_BYTE = 5.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ def require_room(engine: Engine, recipe: Recipe) -> None:
     if to_unpack:
         field = "{{.DockerRootDir}}" if engine.name == "docker" else "{{.Store.GraphRoot}}"
         storage = Path(engine.call("info", "--format", field))
-        needs.append(Need(f"{engine.name}'s layers", storage, to_unpack * _STORAGE_PER_INPUT_BYTE))
+        size = int(to_unpack * _STORAGE_PER_INPUT_BYTE)
+        needs.append(Need(f"{engine.name}'s layers", storage, size))
     check_needs(needs)
 
 
