@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 from k2box.build import builder
-from k2box.build.plan import plan_image
+from k2box.build.layers import Text
+from k2box.build.plan import Recipe, plan_image
 from k2box.build.target import Target
 from k2box.engines import Engine
 from k2box.fetch.transfer import trusted_certificates
@@ -16,6 +16,10 @@ from k2box.lock.model import LockedFile
 from k2box.lock.pypi_settings import pip_setting
 
 TAG = "baseline:a40"
+_BASE_STAGE = b"""
+FROM programs AS base
+RUN --mount=source=steps,target=/.steps --mount=source=python,target=/.inputs /.steps/install-python
+"""
 _DOCKERFILE = """\
 FROM {base}
 COPY pins.txt /
@@ -24,12 +28,11 @@ RUN python -m ensurepip && python -m pip install --no-deps --requirement /pins.t
 
 
 def build_base(engine: Engine, target: Target) -> str:
-    """Debian and Python, by the very steps that k2box's image starts with."""
+    """Debian and then Python, by k2box's own steps."""
     recipe = plan_image(target, target.locked_k2).recipe
+    dockerfile = Text(recipe.dockerfile.data + _BASE_STAGE)
     layers = {name: recipe.layers[name] for name in ("steps", "debian", "python")}
-    return builder.build(
-        engine, replace(recipe, stage="python", layers=layers, arguments={}, labels={})
-    )
+    return builder.build(engine, Recipe("base", recipe.python, dockerfile, layers))
 
 
 def build_on(base: str, engine: Engine, target: Target, folder: Path) -> None:

@@ -1,6 +1,6 @@
-# debian ─ python ─ libraries ─┬─ stack ─┬────────────┬─ image
-#                              │         └─ extras ───┘
-#                              └─ compilers ─ wheel-builder    (users' source packages only)
+# debian ─┬─ python ─ torch ─┬─ libraries ─┬─ stack ─┬──────────┬─ image
+#         └─ programs ───────┘             │         └─ extras ─┘
+#                                          └─ wheel-builder    (users' source packages only)
 #
 # k2box stages the context from versions.lock and builds it with no network. Inputs are mounted,
 # never copied, so they add nothing to a layer. Each *_INPUTS is a hash of a step's inputs: older
@@ -16,13 +16,18 @@ ARG DEBIAN_INPUTS
 RUN --mount=source=steps,target=/.steps --mount=source=debian,target=/.inputs \
     ["/.inputs/busybox", "sh", "/.steps/bootstrap-debian"]
 
+# dpkg keeps one core busy for long, so it works beside the stages for Python and torch.
+FROM debian AS programs
+RUN --mount=source=steps,target=/.steps --mount=source=debian,target=/.inputs \
+    /.steps/install-programs
+
 FROM debian AS python
 ARG PYTHON_INPUTS
 RUN --mount=source=steps,target=/.steps --mount=source=python,target=/.inputs \
     /.steps/install-python
 
 # Big wheels get layers of their own, which compress and travel in parallel.
-FROM python AS libraries
+FROM python AS torch
 ARG CUDA1_INPUTS
 RUN --mount=source=steps,target=/.steps --mount=source=cuda1,target=/.inputs \
     /.steps/install-wheels
@@ -35,6 +40,10 @@ RUN --mount=source=steps,target=/.steps --mount=source=cuda3,target=/.inputs \
 ARG TORCH_INPUTS
 RUN --mount=source=steps,target=/.steps --mount=source=torch,target=/.inputs \
     /.steps/install-wheels
+
+FROM torch AS libraries
+RUN --mount=source=steps,target=/.steps --mount=from=programs,target=/.programs \
+    /.steps/copy-programs
 ARG LIBRARIES_INPUTS
 RUN --mount=source=steps,target=/.steps --mount=source=libraries,target=/.inputs \
     /.steps/install-wheels

@@ -10,10 +10,15 @@ from types import SimpleNamespace
 import pytest
 from tests.projects import K2BOX, ROOT, edit, run
 
+from k2box.build import builder
+from k2box.build.layers import Text
+from k2box.build.plan import Recipe
 from k2box.build.target import choose_target
 from k2box.catalog.record import Record
 from k2box.cli import main
+from k2box.errors import CheckFailed
 from k2box.fetch import fetch, path_of
+from k2box.node.filesystems import mount_table
 
 pytestmark = pytest.mark.usefixtures("image")
 
@@ -58,6 +63,29 @@ def test_ctrl_c_in_the_gate(engine, name, tags):
     assert process.returncode == 130
     assert tags() == []
     assert engine.call("ps", "--quiet", f"--filter=ancestor={candidate[7:]}") == ""
+
+
+TWO_STAGES = """
+FROM {image} AS waiting
+RUN --mount=source=steps,target=/.steps sleep 20
+FROM {image} AS failing
+RUN --mount=source=steps,target=/.steps sleep 3 && echo dpkg: error $((6 * 7)) && seq 50 && false
+FROM waiting AS both
+RUN --mount=from=failing,target=/.failing true
+"""
+
+
+def test_a_stage_that_fails_beside_another_is_named_and_leaves_no_mount(
+    engine, image, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("K2BOX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    dockerfile = Text(TWO_STAGES.format(image=image).encode())
+    with pytest.raises(CheckFailed) as failure:
+        builder.build(engine, Recipe("both", "", dockerfile, {"steps": {"none": Text(b"")}}))
+    assert "dpkg: error 42" in str(failure.value)
+    assert [entry for entry in mount_table() if entry.point.is_relative_to(tmp_path)] == []
+    assert list(tmp_path.glob("buildah*/mounts*")) == []
 
 
 def test_a_wrong_hash_builds_nothing(project, name, tags):

@@ -1,6 +1,7 @@
 """What `make image GPU=a40` left behind."""
 
 import json
+import re
 
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
@@ -15,6 +16,14 @@ SIZE_BUDGET = 5.0e9
 
 def test_size_budget(engine, image):
     assert engine.inspect(image)["Size"] <= SIZE_BUDGET
+
+
+def test_debians_files_have_all_come_over_from_their_own_stage(engine, image):
+    """dpkg names each file that is missing or changed. Manuals and translations are left out."""
+    report = engine.call(*isolated_run(engine), "--user=0", image, "dpkg", "--verify")
+    left_out = re.compile(r"^missing +/usr/share/(doc|info|locale|man)/")
+    assert [line for line in report.splitlines() if not left_out.match(line)] == []
+    assert engine.call(*isolated_run(engine), "--user=0", image, "dpkg", "--audit") == ""
 
 
 def test_the_record_covers_the_whole_gate(engine, image):

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from k2box import paths
-from k2box.build import context, disk, history
+from k2box.build import context, disk, history, leftovers
 from k2box.build.logged import run_logged
 from k2box.build.plan import EPOCH, Recipe
 from k2box.catalog import version_key
@@ -60,21 +60,15 @@ def build(engine: Engine, recipe: Recipe, use_cache: bool = True) -> str:
         _run_build([*command, str(root)], work / "build.log")
     except KeyboardInterrupt:
         if engine.choice == "locked":
-            _remove_working_containers(engine)
+            leftovers.remove_working_containers(engine)
         raise
     finally:
+        leftovers.remove_step_mounts(root / "steps")
         shutil.rmtree(root, ignore_errors=True)
     say(f"Built in {time.monotonic() - start:.0f} s")
     image_id = _built_image(engine, work)
     history.remember(engine, recipe, image_id)
     return image_id
-
-
-def _remove_working_containers(engine: Engine) -> None:
-    """An interrupted Podman leaves them. Only in its own storage can they be nobody else's."""
-    names = engine.call("ps", "--all", "--external", "--format={{.Names}}").split()
-    if left := [name for name in names if "working-container" in name]:
-        engine.call("rm", "--force", *left)
 
 
 def _built_image(engine: Engine, work: Path) -> str:
@@ -98,6 +92,7 @@ def _build_command(engine: Engine, work: Path) -> list[str]:
     command += [flag for flag in limit_flags(engine.name) if flag.startswith("--ulimit")]
     if version_key(engine.call("--version")) >= _FIRST_PODMAN_WITH_EPOCH:
         command += [f"--source-date-epoch={EPOCH}", "--rewrite-timestamp"]
+        command.append("--jobs=2")  # the most stages that can run side by side
     return command
 
 

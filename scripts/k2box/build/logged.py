@@ -11,7 +11,7 @@ from pathlib import Path
 
 from k2box.errors import CheckFailed
 
-_ERROR = re.compile(r"\b[Ee]rror:|CMake Error|: not found$")
+_ERROR = re.compile(r"\b[Ee]rror:|CMake Error|\bdpkg: error|: not found$")
 
 
 def run_logged(
