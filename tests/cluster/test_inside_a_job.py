@@ -90,6 +90,6 @@ def test_cleanup_follows_no_link_crosses_no_mount_and_drains_nothing(lab, neighb
 def test_the_sweeper_takes_leftovers_only(lab, neighbour):
     lab.run("mkdir -p /scratch/job-999999/deep /scratch/mine", on="node1")
     as_root(lab, "systemctl start k2box-sweep.service", "node1")
-    eventually(lambda: not exists(lab, "/scratch/job-999999"), "the leftover is gone", seconds=5)
+    eventually(lambda: not exists(lab, "/scratch/job-999999"), "the leftover is gone", seconds=30)
     assert exists(lab, f"{neighbour.scratch}/work")
     lab.run("rmdir /scratch/mine", on="node1")

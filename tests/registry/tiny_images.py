@@ -71,4 +71,6 @@ def _fill_base(root):
     (root / "opt").mkdir()
     (root / "opt/weights").write_bytes(random.Random(0).randbytes(2 << 20) + bytes(8 << 20))
     os.utime(root / "opt/weights", (1_600_000_000, 1_600_000_000))
+    # Suites run side by side, and each removes its images, so no two contexts may give the same.
+    (root / "context").write_text(str(root))
     (root / "version").write_text("hidden by the layer above\n")
