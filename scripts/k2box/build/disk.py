@@ -15,9 +15,10 @@ from k2box.engines import Engine
 from k2box.errors import K2boxError
 from k2box.fetch import path_of
 
-# Packages unpack to a little over twice their size. Until the build ends, Podman holds every layer
-# twice, and more copies of the one that it commits. Docker holds a copy of the inputs.
-_STORAGE_PER_INPUT_BYTE = 5.5
+# Packages unpack to about twice their size. Until the build ends, Podman holds every layer twice,
+# and two more copies of the one that it commits. Docker holds a copy of the inputs.
+_STORAGE_PER_INPUT_BYTE = 3.5
+_MORE_PER_BYTE_OF_THE_LARGEST_LAYER = 5
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,14 @@ class Need:
 def require_room(engine: Engine, recipe: Recipe) -> None:
     downloads = sum(file.size for file in recipe.files if not path_of(file).exists())
     unbuilt = (recipe.layers[name] for name in history.unbuilt_layers(engine, recipe))
-    to_unpack = sum(file.size for file in layers.locked_files(unbuilt))
+    inputs = [sum(file.size for file in layers.locked_files([layer])) for layer in unbuilt]
     needs = [Need("downloads", paths.cache_dir(), downloads)]
-    if to_unpack:
+    if any(inputs):
         field = "{{.DockerRootDir}}" if engine.name == "docker" else "{{.Store.GraphRoot}}"
         storage = Path(engine.call("info", "--format", field))
-        size = int(to_unpack * _STORAGE_PER_INPUT_BYTE)
-        needs.append(Need(f"{engine.name}'s layers", storage, size))
+        size = sum(inputs) * _STORAGE_PER_INPUT_BYTE
+        size += max(inputs) * _MORE_PER_BYTE_OF_THE_LARGEST_LAYER
+        needs.append(Need(f"{engine.name}'s layers", storage, int(size)))
     check_needs(needs)
 
 
