@@ -22,16 +22,22 @@ _APT_HELPER = Path("/usr/lib/apt/apt-helper")
 
 def download_into(
     folder: Path, files: Sequence[LockedFile], python: str, stop: threading.Event
-) -> None:
-    """Download files of one kind, each under its own name. `python` is the wheels' version."""
+) -> list[LockedFile]:
+    """Download files of one kind, each under its own name. `python` is the wheels' version.
+
+    Returns the files whose hash the client has checked against the lock.
+    """
     kind = files[0].kind
+    checked = []
     if kind == "debian" and _APT_HELPER.exists():
         _with_apt(folder, files, stop)
     elif kind == "pypi":
         _with_pip(folder, [file for file in files if _suits_pip(file, python)], python, stop)
-        _over_http(folder, [file for file in files if not (folder / file.basename).exists()], stop)
+        checked = [file for file in files if (folder / file.basename).exists()]
+        _over_http(folder, [file for file in files if file not in checked], stop)
     else:
         _over_http(folder, files, stop)
+    return checked
 
 
 def _suits_pip(file: LockedFile, python: str) -> bool:

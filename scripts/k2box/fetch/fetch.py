@@ -116,11 +116,12 @@ def _fetch_batch(folder: Path, batch: Batch, python: str, stop: threading.Event)
         return
     folder.mkdir()
     try:
-        download_into(folder, batch, python, stop)
+        checked = download_into(folder, batch, python, stop)
     except TransferError as error:
         raise _explain(batch, str(error)) from None
     for file in batch:
-        store.admit(folder / file.basename, file)
+        move = store.keep if file in checked else store.admit
+        move(folder / file.basename, file)
 
 
 def _explain(batch: Batch, client_output: str) -> CheckFailed:

@@ -38,6 +38,11 @@ def admit(download: Path, file: LockedFile) -> None:
     found = sha256_of(download)
     if found != file.sha256:
         raise wrong_hash(file, found)
+    keep(download, file)
+
+
+def keep(download: Path, file: LockedFile) -> None:
+    """Move a download whose hash has been checked into the cache."""
     download.chmod(0o644)
     path_of(file).parent.mkdir(parents=True, exist_ok=True)
     os.replace(download, path_of(file))
