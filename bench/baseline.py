@@ -17,7 +17,10 @@ from k2box.lock.pypi_settings import pip_setting
 
 TAG = "baseline:a40"
 _BASE_STAGE = b"""
-FROM programs AS base
+FROM scratch AS base
+ENV PATH=/opt/python/bin:/usr/local/bin:/usr/sbin:/usr/bin LANG=C.UTF-8
+RUN --mount=source=steps,target=/.steps --mount=source=debian,target=/.inputs \\
+    ["/.inputs/busybox", "sh", "-ec", ". /.steps/bootstrap-debian; /.steps/install-programs"]
 RUN --mount=source=steps,target=/.steps --mount=source=python,target=/.inputs /.steps/install-python
 """
 _DOCKERFILE = """\
@@ -28,7 +31,7 @@ RUN python -m ensurepip && python -m pip install --no-deps --requirement /pins.t
 
 
 def build_base(engine: Engine, target: Target) -> str:
-    """Debian and then Python, by k2box's own steps."""
+    """Debian and then Python, by k2box's own steps, with no file stored twice."""
     recipe = plan_image(target, target.locked_k2).recipe
     dockerfile = Text(recipe.dockerfile.data + _BASE_STAGE)
     layers = {name: recipe.layers[name] for name in ("steps", "debian", "python")}

@@ -1,6 +1,6 @@
-# debian ─┬─ python ─ torch ─┬─ libraries ─┬─ stack ─┬──────────┬─ image
-#         └─ programs ───────┘             │         └─ extras ─┘
-#                                          └─ wheel-builder    (users' source packages only)
+# debian ─ python ─┬─ torch ────┬─ libraries ─┬─ stack ─┬──────────┬─ image
+#                  └─ programs ─┘             │         └─ extras ─┘
+#                                             └─ wheel-builder    (users' source packages only)
 #
 # k2box stages the context from versions.lock and builds it with no network. Inputs are mounted,
 # never copied, so they add nothing to a layer. Each *_INPUTS is a hash of a step's inputs: older
@@ -16,15 +16,15 @@ ARG DEBIAN_INPUTS
 RUN --mount=source=steps,target=/.steps --mount=source=debian,target=/.inputs \
     ["/.inputs/busybox", "sh", "/.steps/bootstrap-debian"]
 
-# dpkg keeps one core busy for long, so it works beside the stages for Python and torch.
-FROM debian AS programs
-RUN --mount=source=steps,target=/.steps --mount=source=debian,target=/.inputs \
-    /.steps/install-programs
-
 FROM debian AS python
 ARG PYTHON_INPUTS
 RUN --mount=source=steps,target=/.steps --mount=source=python,target=/.inputs \
     /.steps/install-python
+
+# dpkg is slow, so it works on one core while the engine commits torch's layers on another.
+FROM python AS programs
+RUN --mount=source=steps,target=/.steps --mount=source=debian,target=/.inputs \
+    DPKG_DEB_THREADS_MAX=1 python -B /.steps/record_changes.py /.steps/install-programs
 
 # Big wheels get layers of their own, which compress and travel in parallel.
 FROM python AS torch
