@@ -85,7 +85,7 @@ def _build_figures(engine: Engine, usual: Baseline) -> Iterator[Figure]:
     yield Figure(
         "cold build, gate aside",
         f"{cold / usual.build_seconds:.2f}: {cold:.0f} s against {usual.build_seconds:.0f} s; "
-        f"about {usual.base_seconds:.0f} s of each is the common base",
+        f"{usual.base_seconds:.0f} s of the baseline is Debian and Python",
         "at most 0.7 of the baseline's time",
         cold <= 0.7 * usual.build_seconds,
     )
