@@ -36,7 +36,7 @@ def build(engine: Engine, recipe: Recipe, use_cache: bool = True) -> str:
     work = paths.cache_dir() / "build"
     command = _build_command(engine, work)
     disk.require_room(engine, recipe)
-    fetch(recipe.files, recipe.python)
+    fetch(history.inputs_to_check(engine, recipe) if use_cache else recipe.files, recipe.python)
 
     # Docker sends only what changed since it last read this same folder.
     root = work / "context"
