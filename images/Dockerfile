@@ -1,6 +1,6 @@
 # debian ─ python ─┬─ torch ────┬─ libraries ─┬─ stack ─┬──────────┬─ image
 #                  └─ programs ─┘             │         └─ extras ─┘
-#                                             └─ wheel-builder    (users' source packages only)
+#                                             └─ wheel-builder    (compiles source packages)
 #
 # k2box stages the context from versions.lock and builds it with no network. Inputs are mounted,
 # never copied, so they add nothing to a layer. Each *_INPUTS is a hash of a step's inputs: older

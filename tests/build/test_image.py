@@ -9,9 +9,10 @@ from packaging.utils import canonicalize_name
 from tests.projects import K2BOX, ROOT, run
 
 from k2box.build.inventory import isolated_run
+from k2box.catalog import load_catalog
 from k2box.catalog.record import Record, sbom_path
 
-SIZE_BUDGET = 5.0e9
+SIZE_BUDGET = 5.2e9
 
 
 def test_size_budget(engine, image):
@@ -26,10 +27,37 @@ def test_debians_files_have_all_come_over_from_their_own_stage(engine, image):
     assert engine.call(*isolated_run(engine), "--user=0", image, "dpkg", "--audit") == ""
 
 
+def test_no_account_holds_the_day_of_the_build(engine, image):
+    accounts = engine.call(*isolated_run(engine), "--user=0", image, "cat", "/etc/shadow")
+    assert {line.split(":")[2] for line in accounts.splitlines()} == {""}
+
+
+def test_the_backports_are_named_and_are_the_only_edits(engine, image):
+    """Each package's RECORD has the hashes of its files as they were shipped."""
+    script = (
+        "import base64, hashlib, importlib.metadata as m\n"
+        "for file in (f for name in ('k2', 'torch') for f in m.files(name) if f.suffix == '.py'):\n"
+        "    digest = base64.urlsafe_b64encode(hashlib.sha256(file.read_binary()).digest())\n"
+        "    if digest.decode().rstrip('=') != file.hash.value: print(file)"
+    )
+    edited = engine.call(*isolated_run(engine), image, "python", "-c", script).split()
+    declared = load_catalog().stacks["torch1.13"].backports
+    assert sorted(edited) == sorted(backport.file for backport in declared.values())
+    assert Record.load(engine.image_id(image)).manifest.backports.keys() == declared.keys()
+    components = json.loads(sbom_path(engine.image_id(image)).read_text())["components"]
+    listed = {
+        patch["resolves"][0]["name"]: component["name"]
+        for component in components
+        for patch in component.get("pedigree", {}).get("patches", [])
+    }
+    assert listed == {name: backport.package for name, backport in declared.items()}
+
+
 def test_the_record_covers_the_whole_gate(engine, image):
     record = Record.load(engine.image_id(image))
     passed = {check.id for check in record.checks if check.status == "pass"}
     assert passed >= {"swoosh", "ddp", "dataloader", "training", "versions", "gpu-code"}
+    assert passed >= {"audio", "features", "graphs", "losses", "decoding", "export", "import-order"}
     assert engine.image_id(f"k2box:{record.manifest.immutable_tag(record.config_digest)}")
 
 

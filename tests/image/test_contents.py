@@ -11,10 +11,13 @@ from k2box.build.inventory import isolated_run, read_inventory
 from k2box.catalog.manifest import PATH_IN_IMAGE, Manifest
 
 PROGRAMS = {
-    "--version": "bash git git-lfs gzip jq k2box perl py-spy shuf wget",
+    "--version": "bash curl flac git git-lfs gzip jq k2box perl py-spy shuf sox wget",
     "-version": "ffmpeg ffprobe",
     "-v": "unzip",
+    "-V": "dot",
+    "--help": "sph2pipe",
 }
+RECIPES_IMPORT = "einops jieba kenlm lhotse librosa matplotlib sentencepiece torch torchaudio"
 
 
 def test_versions(engine, subject, container):
@@ -42,7 +45,7 @@ def test_imports(container, record_property):
     assert done.rc == 0, done.stderr
     outcome = json.loads(done.stdout.splitlines()[-1])
     assert outcome["failed"] == {}
-    assert {"torch", "torchaudio", "lhotse", "sentencepiece"} <= set(outcome["imported"])
+    assert set(RECIPES_IMPORT.split()) <= set(outcome["imported"])
     record_property("detail", f"{len(outcome['imported'])} packages")
 
 
@@ -58,7 +61,7 @@ def test_programs(container):
 
 
 def test_no_build_leftovers(engine, subject, container):
-    compilers = "cc c++ gcc g++ clang nvcc ld as"
+    compilers = "cc c++ gcc g++ clang nvcc ld as cmake"
     assert container.run(f"for name in {compilers}; do command -v $name; done").stdout == ""
     # In a container with no GPU, into which no driver gets mounted.
     unwanted = r".*/libcuda\.so.*\|.*/\.cache\|.*\.deb\|.*\.conda\|/\.inputs/.*\|\(/var\)?/tmp/.*"

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-CHECKS = "libraries swoosh gpu-kernels dataloader ddp training"
+CHECKS = (
+    "libraries swoosh gpu-kernels dataloader ddp training "
+    "audio features graphs losses decoding export import-order"
+)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +48,34 @@ def test_ddp(require):
 
 def test_training(require, with_k2):
     require("training")
+
+
+def test_audio(require):
+    require("audio")
+
+
+def test_features(require):
+    require("features")
+
+
+def test_graphs(require, with_k2):
+    require("graphs")
+
+
+def test_losses(require, with_k2):
+    require("losses")
+
+
+def test_decoding(require, with_k2):
+    require("decoding")
+
+
+def test_export(require):
+    require("export")
+
+
+def test_import_order(require):
+    require("import-order")
 
 
 def test_gpu_kernels(require, subject):

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import parse_wheel_filename
 
 from k2box.build import layers, wheel_builder
 from k2box.build.plan import Extras
@@ -64,9 +63,7 @@ def build_extras(engine: Engine, target: Target, locked: LockedExtras) -> Extras
                 **layers.by_name(locked.sources, "sources/"),
             },
         )
-        for wheel in wheel_builder.build_wheels(engine, target, job):
-            name, version, _, _ = parse_wheel_filename(wheel.name)
-            wheels.append(wheel_builder.adopt(wheel, name, str(version)))
+        wheels += wheel_builder.build_for_layer(engine, target, job)
     return Extras(locked.name, locked.debs, wheels)
 
 

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from k2box.build import builder, gate
+from k2box.build import builder, disk, gate, history, layers, wheel_builder
 from k2box.build.exclusive import build_lock
 from k2box.build.extras import LockedExtras, build_extras, lock_extras
 from k2box.build.inventory import read_inventory
@@ -21,7 +21,7 @@ from k2box.catalog.record import Record, sbom_path
 from k2box.console import say
 from k2box.engines import Engine
 from k2box.errors import CheckFailed, K2boxError
-from k2box.fetch import path_of
+from k2box.fetch import fetch, path_of
 from k2box.files import write_text
 from k2box.lock.extras_file import read_extras_file
 from k2box.lock.model import LockedFile
@@ -87,9 +87,7 @@ def all_inputs(target: Target, options: Options) -> list[LockedFile]:
         )
     files = [*plan_image(target, k2).recipe.files, podman_init()]
     files += [*tool_files("podman"), *tool_files("cuda-stub")]
-    if extras:
-        files += [*extras.files, *(plan_wheel_builder(target).files if extras.sources else ())]
-    return files
+    return [*files, *plan_wheel_builder(target).files, *(extras.files if extras else ())]
 
 
 def _choose_contents(
@@ -108,7 +106,30 @@ def _choose_contents(
 def _prepare(target: Target, options: Options) -> tuple[Engine, Plan]:
     k2, extras = _choose_contents(target, options)
     engine = ensure_engine(options.engine)
-    return engine, plan_image(target, k2, build_extras(engine, target, extras) if extras else None)
+    compiled = _compile_sources(engine, target, k2, options.use_cache)
+    added = build_extras(engine, target, extras) if extras else None
+    return engine, plan_image(target, k2, added, compiled)
+
+
+def compilation(target: Target) -> wheel_builder.Job:
+    """The job that makes wheels of the stack's own source packages."""
+    sources = target.sources
+    title = " and ".join(source.name for source in sources)
+    return wheel_builder.Job(title, "compile-stack-packages", layers.by_name(sources))
+
+
+def _compile_sources(
+    engine: Engine, target: Target, k2: LockedFile | None, use_cache: bool
+) -> list[LockedFile]:
+    job = compilation(target)
+    if not job.inputs:
+        return []
+    if not wheel_builder.wheels_folder(target, job).exists():
+        # Compiling takes minutes, so a full disk or a wrong hash must show before it.
+        recipe = plan_image(target, k2).recipe
+        disk.require_room(engine, recipe)
+        fetch(history.inputs_to_check(engine, recipe), recipe.python)
+    return wheel_builder.build_for_layer(engine, target, job, use_cache)
 
 
 def _test(engine: Engine, subject: gate.Subject, plan: Plan, earlier: Record | None) -> Record:
@@ -126,7 +147,7 @@ def _test(engine: Engine, subject: gate.Subject, plan: Plan, earlier: Record | N
             "It had passed before, and keeps its tags, but cannot be pushed until it passes again."
             if earlier and earlier.passed
             else "It got no tag, and older tags are as they were.",
-            f"To look inside: k2box run {subject.image[7:19]} -- bash",
+            f"To look inside: k2box run --allow-untested {subject.image[7:19]} -- bash",
         )
     return record
 

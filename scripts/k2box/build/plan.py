@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from k2box import __version__
 from k2box.build import layers
@@ -13,6 +13,7 @@ from k2box.build.layers import Layer, Text
 from k2box.build.target import Target
 from k2box.catalog import Gpu, Stack
 from k2box.catalog.manifest import LABEL, PATH_IN_IMAGE, Manifest
+from k2box.catalog.stacks import Backport
 from k2box.lock.model import LockedFile
 from k2box.lock.wanted import BASE, COMPILERS, python_key
 
@@ -62,10 +63,20 @@ class Plan:
     recipe: Recipe
     manifest: Manifest
     packages: Mapping[str, Sequence[LockedFile]]  # what is installed: debian, conda, python
+    backports: Mapping[str, Backport]
 
 
-def plan_image(target: Target, k2: LockedFile | None, extras: Extras | None = None) -> Plan:
-    """With no k2, this plans the partial image, which is never tagged."""
+def plan_image(
+    target: Target,
+    k2: LockedFile | None,
+    extras: Extras | None = None,
+    compiled: Sequence[LockedFile] | None = None,
+) -> Plan:
+    """With no k2, this plans the partial image, which is never tagged.
+
+    `compiled` are the wheels of the target's source packages. Without them the plan names the
+    sources, which is enough to fetch and to describe the image, but not to build it.
+    """
     own_k2 = k2 is not None and k2.kind == "local"
     packages = {
         "debian": _overlay(target.lock[BASE].files, extras.debs if extras else ()),
@@ -77,6 +88,11 @@ def plan_image(target: Target, k2: LockedFile | None, extras: Extras | None = No
     versions = {file.name: file.version for file in (*packages["conda"], *packages["python"])}
     variant = [extras.name] if extras else []
     variant += [f"k2-{k2.sha256[:8]}"] if k2 and own_k2 else []
+    backports = {
+        name: backport
+        for name, backport in target.stack.backports.items()
+        if versions.get(backport.package) == backport.version  # a user's own k2 may be another
+    }
     manifest = Manifest(
         gpu=target.gpu.name,
         compute_capability=str(target.gpu.capability),
@@ -87,14 +103,18 @@ def plan_image(target: Target, k2: LockedFile | None, extras: Extras | None = No
         nccl=nccl_defaults(target.gpu, target.stack),
         k2_sha256=k2.sha256 if k2 else "",
         variant="-".join(variant),
+        backports={name: f"{each.file}: {each.reason}" for name, each in backports.items()},
     )
 
     contents = _library_layers(target)
     lhotse = contents.pop("lhotse")
-    contents.update(k2=layers.by_name([k2] if k2 else []), lhotse=lhotse)
+    beside_k2 = target.sources if compiled is None else compiled
+    contents.update(k2=layers.by_name([*([k2] if k2 else []), *beside_k2]), lhotse=lhotse)
     if extras:
         contents["extras"] = layers.by_name([*extras.debs, *extras.wheels])
-    contents.update(k2box=layers.k2box_layer(target.project), gpu=_gpu_layer(manifest))
+    edits = Text(json.dumps({name: asdict(each) for name, each in backports.items()}).encode())
+    contents["k2box"] = {**layers.k2box_layer(target.project), "backports.json": edits}
+    contents["gpu"] = _gpu_layer(manifest)
     arguments = {
         "CONTENTS": "extras" if extras else "stack",
         "ARCHITECTURE": manifest.compute_capability,
@@ -103,7 +123,7 @@ def plan_image(target: Target, k2: LockedFile | None, extras: Extras | None = No
     recipe = Recipe(
         "image", target.stack.python, _dockerfile(target), contents, arguments, _labels(manifest)
     )
-    return Plan(recipe, manifest, packages)
+    return Plan(recipe, manifest, packages, backports)
 
 
 def plan_wheel_builder(target: Target) -> Recipe:
@@ -127,11 +147,12 @@ def _dockerfile(target: Target) -> Text:
 
 
 def _library_layers(target: Target) -> dict[str, Layer]:
+    sources = target.sources
     return {
         "steps": layers.steps_layer(target.project, target.lock),
         "debian": layers.debian_layer(target.lock),
         "python": layers.by_name(target.lock[python_key(target.stack)].files, "conda/"),
-        **layers.wheel_layers(target.wheels),
+        **layers.wheel_layers(file for file in target.wheels if file not in sources),
     }
 
 

@@ -23,6 +23,14 @@ def bill_of_materials(image_id: str, plan: Plan, installed: Inventory) -> str:
         for kind, packages in installed.items()
         for name, facts in sorted(packages.items())
     ]
+    for name, backport in plan.backports.items():
+        purl = f"pkg:pypi/{backport.package}@"
+        patched = next(each for each in components if each["purl"].startswith(purl))
+        issue = {"type": "defect", "name": name, "description": plan.manifest.backports[name]}
+        patch = {"type": "backport", "diff": {"text": {"content": backport.text}}}
+        patched.setdefault("pedigree", {"patches": []})["patches"].append(
+            {**patch, "resolves": [issue]}
+        )
     own_code = {"type": "application", "name": "k2box", "version": __version__}
     document = {
         "bomFormat": "CycloneDX",

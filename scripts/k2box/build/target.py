@@ -11,7 +11,7 @@ from k2box.catalog import Catalog, Gpu, Stack, load_catalog
 from k2box.console import say
 from k2box.errors import K2boxError
 from k2box.lock.model import Lock, LockedFile
-from k2box.lock.wanted import load_current_lock
+from k2box.lock.wanted import compiled_packages, load_current_lock
 from k2box.node.gpus import local_gpus
 
 
@@ -32,6 +32,12 @@ class Target:
     @property
     def wheels(self) -> Sequence[LockedFile]:
         return self.lock["wheels", self.stack.name].files
+
+    @property
+    def sources(self) -> Sequence[LockedFile]:
+        """Those of `wheels` that are source packages, and need a compiler."""
+        names = compiled_packages(self.project)
+        return [f for f in self.wheels if f.name in names and not f.file.endswith(".whl")]
 
 
 def choose_target(

@@ -5,9 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
 
 from k2box import paths
 from k2box.build import builder, context, layers
@@ -31,24 +35,47 @@ class Job:
     run_flags: Sequence[str] = ("--network=none",)  # these do not count as inputs
 
 
-def build_wheels(engine: Engine, target: Target, job: Job) -> list[Path]:
+def _folders(target: Target, job: Job) -> dict[str, Layer]:
+    own_steps = layers.text_files(target.project / "images/wheel-steps")
+    steps = {**layers.steps_layer(target.project, target.lock), **own_steps}
+    return {"steps": steps, "inputs": job.inputs}
+
+
+def wheels_folder(target: Target, job: Job) -> Path:
+    """Where the job's wheels are kept. It exists once they are whole."""
+    hashes = map(layers.layer_hash, _folders(target, job).values())
+    inputs = [plan_wheel_builder(target).key, job.step, job.environment, *hashes]
+    return paths.cache_dir() / "wheels-v1" / hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
+
+
+def build_wheels(engine: Engine, target: Target, job: Job, use_cache: bool = True) -> list[Path]:
     """The job's wheels, built now or by an earlier job with the same inputs."""
-    recipe = plan_wheel_builder(target)
-    steps = {**recipe.layers["steps"], **layers.text_files(target.project / "images/wheel-steps")}
-    folders = {"steps": steps, "inputs": job.inputs}
-    inputs = [recipe.key, job.step, job.environment, *map(layers.layer_hash, folders.values())]
-    key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
-    wheels = paths.cache_dir() / "wheels-v1" / key
-    if not wheels.exists():
-        image = builder.build(engine, recipe)
+    wheels = wheels_folder(target, job)
+    if not (use_cache and wheels.exists()):
+        image = builder.build(engine, plan_wheel_builder(target))
+        folders = _folders(target, job)
         fetch(layers.locked_files(folders.values()), target.stack.python)
         with store.workspace() as work:
             context.stage(work / "job", {**folders, "wheels": {}})
             say(f"Compiling {job.title}; follow it in {_log_path()}")
+            start = time.monotonic()
             _run(engine, image, job, work / "job")
+            say(f"Compiled in {time.monotonic() - start:.0f} s")
+            shutil.rmtree(wheels, ignore_errors=True)
             wheels.parent.mkdir(exist_ok=True)
             (work / "job/wheels").rename(wheels)
     return sorted(wheels.glob("*.whl"))
+
+
+def build_for_layer(
+    engine: Engine, target: Target, job: Job, use_cache: bool = True
+) -> list[LockedFile]:
+    """The job's wheels, in the input cache."""
+    wheels = []
+    for wheel in build_wheels(engine, target, job, use_cache):
+        name, version, _, _ = parse_wheel_filename(wheel.name)
+        wheels.append(adopt(wheel, name, str(version)))
+    return wheels
 
 
 def _log_path() -> Path:

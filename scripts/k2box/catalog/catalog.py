@@ -16,6 +16,7 @@ from k2box.catalog.table import Table
 from k2box.errors import K2boxError
 
 FORMAT = 1
+STACKS_FORMAT = 2  # adds backports
 _LONGEST_NAME = 200
 
 
@@ -83,7 +84,7 @@ def load_catalog(project: Path | None = None) -> Catalog:
     images = (project or paths.project_dir()) / "images"
     gpus = Table.read(images / "gpus.toml", FORMAT)
     gpus.allow_only("format", "gpu")
-    stacks = Table.read(images / "stacks.toml", FORMAT)
+    stacks = Table.read(images / "stacks.toml", STACKS_FORMAT)
     stacks.allow_only("format", "defaults", "stack")
     drivers = Table.read(images / "drivers.toml", FORMAT)
     catalog = Catalog(

@@ -28,9 +28,13 @@ class Manifest:
     nccl: Mapping[str, str] = field(default_factory=dict)  # the image's /etc/nccl.conf
     k2_sha256: str = ""  # empty in a partial image, which has no k2
     variant: str = ""  # what sets an image with extras or a user's own k2 apart in its tags
+    backports: Mapping[str, str] = field(default_factory=dict)  # each with its file and reason
 
     def to_json(self, indent: int | None = None) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=indent)
+        document = {"format": FORMAT, **asdict(self)}
+        if not self.backports:
+            del document["backports"]
+        return json.dumps(document, indent=indent)
 
     @classmethod
     def from_json(cls, text: str, source: object = "the image's manifest") -> Manifest:
@@ -48,6 +52,7 @@ class Manifest:
             nccl=table.string_map("nccl"),
             k2_sha256=table.get("k2_sha256", str, ""),
             variant=table.get("variant", str, ""),
+            backports=table.string_map("backports"),
         )
 
     @classmethod

@@ -10,6 +10,19 @@ from k2box.catalog.table import Table
 
 
 @dataclass(frozen=True)
+class Backport:
+    """New text for some lines of a package's Python file, whose makers have since fixed it."""
+
+    reason: str
+    package: str
+    version: str
+    file: str  # below site-packages
+    sha256: str  # of the file as its package has it
+    lines: tuple[int, int]  # the first and the last that are replaced
+    text: str
+
+
+@dataclass(frozen=True)
 class Stack:
     name: str
     python: str
@@ -21,6 +34,7 @@ class Stack:
     nvcc: bool  # conda-forge has the nvcc of this CUDA release
     broken_on: Mapping[Capability, str]
     nccl: Mapping[str, str]
+    backports: Mapping[str, Backport]
 
     def obstacle(self, capability: Capability) -> str | None:
         """Why this stack cannot work on such a card; None if it can."""
@@ -32,7 +46,15 @@ class Stack:
 
 def read_stack(name: str, table: Table) -> Stack:
     table.allow_only(
-        "python", "cuda", "architectures", "packages", "k2", "nvcc", "broken_on", "nccl"
+        "python",
+        "cuda",
+        "architectures",
+        "packages",
+        "k2",
+        "nvcc",
+        "broken_on",
+        "nccl",
+        "backports",
     )
     k2 = table.table("k2")
     k2.allow_only("file", "url")
@@ -54,4 +76,25 @@ def read_stack(name: str, table: Table) -> Stack:
             for text, reason in table.string_map("broken_on").items()
         },
         nccl=table.string_map("nccl"),
+        backports={
+            title: _read_backport(entry)
+            for title, entry in table.table("backports", optional=True).tables().items()
+        },
+    )
+
+
+def _read_backport(table: Table) -> Backport:
+    table.allow_only("reason", "package", "file", "sha256", "lines", "text")
+    package, version = table.text("package", r"[a-z0-9-]+==[\w.+]+", '"k2==1.23.4"').split("==")
+    lines = table.get("lines", list)
+    if [type(line) for line in lines] != [int, int] or not 0 < lines[0] <= lines[1]:
+        raise table.error("lines", "must be the first and the last line", "Write it like [10, 12].")
+    return Backport(
+        reason=table.get("reason", str),
+        package=package,
+        version=version,
+        file=table.text("file", r"(\w+/)*\w+\.py", '"k2/fsa.py"'),
+        sha256=table.text("sha256", r"[0-9a-f]{64}", "64 hexadecimal digits"),
+        lines=(lines[0], lines[1]),
+        text=table.get("text", str),
     )

@@ -35,6 +35,8 @@ _OPENED_BY_NAME = {
     "libcudnn.so.8": [f"libcudnn_{part}.so.8" for part in _CUDNN_8],
     "libcudnn.so.9": [f"libcudnn_{part}.so.9" for part in _CUDNN_9],
     "libcudnn_cnn_infer.so.8": ["libnvrtc.so"],
+    "libcudnn_adv_infer.so.8": ["libnvrtc.so"],
+    "libtorch_cuda_cu.so": ["libtorch_cuda_linalg.so"],
     "libtorch_cuda.so": ["libcaffe2_nvrtc.so", "libibverbs.so.1"],
 }
 # Some jobs do without these. An image must hold them, as it is to serve every job.

@@ -38,6 +38,7 @@ def _workload(id: str, summary: str, *needs: str, hangs: int = 0) -> Check:
 
 
 _TORCH = ("torch",)
+_FOR_GRAPHS = ("k2", "kaldilm", "sentencepiece")
 CHECKS = (
     Check("packages", "torch, numpy, torchaudio and k2 fit", "packages:check_fit", _TORCH, 180),
     Check("k2", "k2 is a CUDA build and has swoosh", "packages:check_k2", ("k2", "torch"), 60),
@@ -69,6 +70,13 @@ CHECKS = (
     _workload("dataloader", "lhotse feeds real audio through worker processes", "lhotse"),
     _workload("ddp", "ranks meet and agree on gradients; finds the cure for a hang", hangs=12),
     _workload("training", "a tiny transducer learns under DDP", "k2", "lhotse", hangs=2),
+    _workload("audio", "torchaudio and lhotse read corpora's formats", "lhotse", "torchaudio"),
+    _workload("features", "kaldifeat's fbank equals lhotse's", "lhotse", "kaldifeat"),
+    _workload("graphs", "BPE, L, G, LG and HLG are built right", *_FOR_GRAPHS, "kenlm"),
+    _workload("losses", "k2's CTC and MMI losses are right", "k2"),
+    _workload("decoding", "HLG and fast_beam_search find a sentence", *_FOR_GRAPHS),
+    _workload("export", "TorchScript and ONNX give the same output", "onnxmltools", "onnxruntime"),
+    _workload("import-order", "native libraries load in any order", "kaldifst", "kaldi_decoder"),
 )
 
 

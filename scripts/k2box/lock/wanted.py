@@ -14,7 +14,8 @@ from k2box.catalog.table import Table
 from k2box.errors import K2boxError
 from k2box.lock.model import FILE_NAME, Key, Lock, Section, read_lock
 
-FORMAT = 1
+TOOLS_FORMAT = 1
+PACKAGES_FORMAT = 2  # adds [conda] and python.compiled
 BASE: Key = ("debian", "base")
 COMPILERS: Key = ("debian", "compilers")
 STATIC_PROGRAMS: Key = ("debian", "static-programs")
@@ -40,13 +41,24 @@ def request(target: str, packages: Iterable[str]) -> tuple[str, ...]:
     return (target, *sorted(set(packages)))
 
 
+def compiled_packages(project: Path) -> set[str]:
+    """The names of the source packages that k2box compiles for every stack."""
+    python = Table.read(project / "images/packages.toml", PACKAGES_FORMAT).table("python")
+    return {
+        parse_requirement(text, "images/packages.toml").name
+        for text in python.strings("compiled", ())
+    }
+
+
 def wanted_sections(project: Path) -> dict[Key, tuple[str, ...]]:
-    packages = Table.read(project / "images/packages.toml", FORMAT)
-    packages.allow_only("format", "debian", "python")
+    packages = Table.read(project / "images/packages.toml", PACKAGES_FORMAT)
+    packages.allow_only("format", "debian", "conda", "python")
     debian, python = packages.table("debian"), packages.table("python")
     debian.allow_only("suite", "packages", "compilers")
-    python.allow_only("packages")
-    tools = Table.read(project / "images/tools.toml", FORMAT)
+    python.allow_only("packages", "compiled")
+    conda = packages.table("conda", optional=True)
+    conda.allow_only("packages")
+    tools = Table.read(project / "images/tools.toml", TOOLS_FORMAT)
     tools.allow_only("format", "tool", "nvcc")
 
     suite = debian.text("suite", r"[a-z]+", '"bookworm"')
@@ -59,13 +71,17 @@ def wanted_sections(project: Path) -> dict[Key, tuple[str, ...]]:
     for name in tools.table("tool").values:
         wanted["conda", name] = tuple(sorted(tools.table("tool").strings(name)))
     for stack in load_catalog(project).stacks.values():
-        requirements = (*stack.packages, *python.strings("packages"))
+        requirements = (
+            *stack.packages,
+            *python.strings("packages"),
+            *python.strings("compiled", ()),
+        )
         source = f"stack {stack.name} or images/packages.toml"
         wanted["wheels", stack.name] = request(
             stack.python, (str(parse_requirement(text, source)) for text in requirements)
         )
         wanted["k2", stack.name] = (stack.k2_file or stack.k2_url,)
-        wanted[python_key(stack)] = (f"python={stack.python}",)
+        wanted[python_key(stack)] = request(f"python={stack.python}", conda.strings("packages", ()))
         if stack.nvcc:
             nvcc = tools.table("nvcc").strings("packages")
             wanted[nvcc_key(stack)] = request(f"cuda-version={stack.cuda}", nvcc)

@@ -1,13 +1,16 @@
 """Files as released versions wrote them. Add to these; never edit them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+from k2box.catalog import load_catalog
 from k2box.catalog.record import Record
 from k2box.errors import K2boxError
 from k2box.lock.model import format_lock, read_lock
+from k2box.lock.wanted import compiled_packages, wanted_sections
 
 HERE = Path(__file__).parent
 
@@ -31,3 +34,14 @@ def test_a_later_format_asks_for_an_upgrade():
     text = (HERE / "record-format-1.json").read_text().replace('"format": 1', '"format": 99')
     with pytest.raises(K2boxError, match="Upgrade k2box"):
         Record.from_json(text)
+
+
+@pytest.mark.parametrize(("version", "backports", "compiled"), [(1, 0, 0), (2, 3, 2)])
+def test_the_files_in_images(tmp_path, version, backports, compiled):
+    shutil.copytree(HERE / "images-format-1", tmp_path / "images")
+    shutil.copytree(HERE / f"images-format-{version}", tmp_path / "images", dirs_exist_ok=True)
+    assert len(load_catalog(tmp_path).stacks["torch1.13"].backports) == backports
+    assert len(compiled_packages(tmp_path)) == compiled
+    # A request that changed would put the user's lock out of step.
+    python = wanted_sections(tmp_path)["conda", "python-3.10"]
+    assert python[0] == "python=3.10" and len(python) == version

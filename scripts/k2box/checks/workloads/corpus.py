@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import math
 import random
-import shlex
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -79,6 +78,4 @@ def _write(path: Path, samples: torch.Tensor) -> lhotse.Recording:
         capture_output=True,
     )
     expect(not done.returncode, f"ffmpeg failed: {done.stderr.decode(errors='replace').strip()}")
-    command = shlex.join([*_FFMPEG, "-i", f"file:{path}", "-f", "wav", "-"])
-    source = lhotse.AudioSource(type="command", channels=[0], source=command)
-    return lhotse.Recording(path.stem, [source], RATE, len(samples), len(samples) / RATE)
+    return lhotse.Recording.from_file(path)

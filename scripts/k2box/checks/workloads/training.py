@@ -88,10 +88,13 @@ def check(request: Request) -> Result:
         all(map(math.isfinite, losses)) and last < first / 2,
         f"the loss did not halve: it went from {first:.2f} to {last:.2f} in {len(losses)} steps",
     )
-    logged = [
-        event.value for event in EventAccumulator(str(folder / "log")).Reload().Scalars("loss")
-    ]
-    expect(logged == losses, "TensorBoard's log does not hold the losses that were written to it")
+    log = EventAccumulator(str(folder / "log")).Reload()
+    logged = [event.value for event in log.Scalars("loss")]
+    counted = sum(log.Histograms("losses")[0].histogram_value.bucket)
+    expect(
+        logged == losses and counted == len(losses),
+        "TensorBoard's log does not hold the losses that were written to it",
+    )
     return Result(
         PASS,
         f"the pruned RNN-T loss fell from {first:.2f} to {last:.2f} in {len(losses)} steps, "
@@ -119,6 +122,7 @@ def _train(cuts: lhotse.CutSet, folder: Path, rank: int, device: torch.device) -
         with SummaryWriter(str(folder / "log")) as writer:
             for step, value in enumerate(losses):
                 writer.add_scalar("loss", value, step)
+            writer.add_histogram("losses", torch.tensor(losses))
         torch.save(model.module.state_dict(), folder / "checkpoint.pt")
     dist.barrier()
     restored = _Transducer().to(device)

@@ -24,7 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="take the inputs from `k2box bundle`'s file",
     )
-    parser.add_argument("--no-cache", action="store_true", help="build every layer anew")
+    parser.add_argument(
+        "--no-cache", action="store_true", help="build every layer and the stack's wheels anew"
+    )
     gate = parser.add_mutually_exclusive_group()
     gate.add_argument("--retest", action="store_true", help="test even an image that has passed")
     gate.add_argument(
