@@ -1,12 +1,18 @@
 import json
 import os
 import shutil
+from unittest import mock
 
 import pytest
 from tests.projects import K2BOX, ROOT, copy_checkout, run
 
+from k2box.build import builder, other_builder
 from k2box.build.inventory import isolated_run
+from k2box.build.layers import Text
+from k2box.build.plan import Recipe
 from k2box.build.repro import differing_files
+from k2box.build.target import choose_target
+from k2box.build.tools import ensure_engine
 from k2box.host_programs import ensure_program
 from k2box.launch.engine_flags import limit_flags
 
@@ -22,7 +28,25 @@ def digest():
 def test_make_repro(digest):
     done = run("make", "repro", "GPU=a40", cwd=ROOT)
     assert done.stdout == f"Both builds gave {digest}\n"
-    assert done.stderr.count("layer torch") == 2
+    assert done.stderr.count("Compiling kaldifeat") == done.stderr.count("layer lhotse") == 2
+
+
+def test_the_other_builder_brings_out_the_date_the_host_and_the_cores(digest, tmp_path):
+    """useradd leaves the day in /etc/shadow, as Debian's packages do without install-debs."""
+    podman = ensure_engine("locked")
+    steps = "useradd someone && date +%F >/date && uname -n >/host && nproc >/cores && touch /same"
+    dockerfile = Text(f"FROM {digest} AS probe\nUSER 0\nRUN {steps}\n".encode())
+    recipe = Recipe("probe", "", dockerfile, {"steps": {"none": Text(b"")}})
+    usual = builder.build(podman, recipe, use_cache=False)
+    with mock.patch.dict(os.environ, other_builder.set_up(tmp_path, choose_target("a40").lock)):
+        other = builder.build(podman, recipe, use_cache=False)
+    try:
+        differing = set(differing_files(podman, usual, other))
+        seen = podman.call(*isolated_run(podman), other, "cat", "/host", "/cores").split()
+    finally:
+        podman.call("rmi", "--no-prune", usual, other)
+    assert {"/etc/shadow", "/date", "/host"} <= differing and "/same" not in differing
+    assert seen == [other_builder.HOST_NAME, "1"]
 
 
 def test_git_lfs_settings_are_in_order(engine, digest):

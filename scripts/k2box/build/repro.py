@@ -1,4 +1,4 @@
-"""Builds an image twice, from two unlike copies of the project, and compares the results."""
+"""Builds an image twice, as two unlike builders would, and compares the results."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from k2box import paths
-from k2box.build import k2_official
+from k2box.build import k2_official, other_builder
 from k2box.build.exclusive import build_lock
 from k2box.build.inventory import isolated_run
 from k2box.build.target import Target
@@ -37,19 +37,24 @@ class Circumstances:
     environment: dict[str, str]
 
 
-_TWO_WAYS = (
-    Circumstances("first", 0o022, 0, {"TZ": "UTC", "LC_ALL": "C.UTF-8"}),
-    Circumstances("a second/check out", 0o077, 400, {"TZ": "Asia/Tokyo", "LC_ALL": "C"}),
-)
-
-
 def check_reproducible(target: Target) -> str:
     """The digest that both builds gave."""
     with build_lock():
         k2_official.locked_k2(target, frozen=False)
     engine = ensure_engine("locked")
-    with tempfile.TemporaryDirectory() as root:
-        first, second = (_build_copy(Path(root), target, way) for way in _TWO_WAYS)
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        wrapped = other_builder.set_up(root, target.lock)
+        usual = Circumstances("first", 0o022, 0, {"TZ": "UTC", "LC_ALL": "C.UTF-8"})
+        other = {"TZ": "Asia/Tokyo", "LC_ALL": "C", **wrapped}
+        first = _build_copy(root, target, usual)
+        say(f"The next build's steps run {other_builder.DAYS_LATER} days later, on one core")
+        second = _build_copy(root, target, Circumstances("a second/check out", 0o077, 400, other))
+        if "/.steps/install-k2box" not in other_builder.commands_run(root):
+            raise CheckFailed(
+                "the second build's steps did not see another date, so the builds prove too little",
+                "Podman chose another runtime than k2box's runc. Unset BUILDAH_RUNTIME.",
+            )
     if first != second:
         files = differing_files(engine, first, second)
         raise CheckFailed(

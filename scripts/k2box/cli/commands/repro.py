@@ -1,6 +1,7 @@
 """Build an image twice with no layer cache, and compare the digests.
 
-The builds use the locked Podman, in copies of the project with different paths, umasks and times.
+The builds use the locked Podman. They differ in date, time zone, umask, locale, host name, the
+checkout's path and the number of cores.
 """
 
 from __future__ import annotations
