@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -26,7 +27,8 @@ RUN --mount=source=steps,target=/.steps --mount=source=python,target=/.inputs /.
 _DOCKERFILE = """\
 FROM {base}
 COPY pins.txt /
-RUN python -m ensurepip && python -m pip install --no-deps --requirement /pins.txt
+RUN --mount=source=compiled,target=/compiled python -m ensurepip && \\
+    python -m pip install --no-deps --requirement /pins.txt && pip install --no-deps /compiled/*
 """
 
 
@@ -38,8 +40,9 @@ def build_base(engine: Engine, target: Target) -> str:
     return builder.build(engine, Recipe("base", recipe.python, dockerfile, layers))
 
 
-def build_on(base: str, engine: Engine, target: Target, folder: Path) -> None:
-    folder.mkdir()
+def build_on(base: str, engine: Engine, target: Target, compiled: Path, folder: Path) -> None:
+    """`compiled` holds the wheels that k2box made of the source packages that need a compiler."""
+    shutil.copytree(compiled, folder / "compiled")
     (folder / "Dockerfile").write_text(_DOCKERFILE.format(base=base))
     pins = (f"{f.name}=={f.version} --hash=sha256:{f.sha256}\n" for f in _wheels(target))
     (folder / "pins.txt").write_text("".join(pins))
@@ -53,7 +56,8 @@ def build_on(base: str, engine: Engine, target: Target, folder: Path) -> None:
 
 
 def _wheels(target: Target) -> list[LockedFile]:
-    return [*target.wheels, target.locked_k2]
+    sources = target.sources
+    return [*(file for file in target.wheels if file not in sources), target.locked_k2]
 
 
 def pip_cache_bytes(engine: Engine) -> int:
