@@ -10,10 +10,11 @@ from pathlib import Path
 from k2box.catalog.manifest import Manifest
 from k2box.console import warn
 from k2box.errors import K2boxError
+from k2box.launch.job_gpus import choose_gpus
 from k2box.launch.mounts import Bind, Mount, icefall_root, parse_binds, plan_mounts
 from k2box.launch.request import Request
 from k2box.node.cpus import allotted_cpus
-from k2box.node.gpus import LocalGpu, local_gpus, visible_gpus
+from k2box.node.gpus import LocalGpu, local_gpus
 from k2box.node.nccl import SYSTEM_FILE, settings_in_force
 from k2box.node.slurm import Step, current_step
 from k2box.node.topology import local_topology, nccl_settings
@@ -38,6 +39,8 @@ class Host:
     gpus: tuple[LocalGpu, ...] = ()  # only those that this job may use
     nccl: Mapping[str, str] = field(default_factory=dict)
     step: Step | None = None
+    missing_gpus: tuple[str, ...] = ()
+    cards: tuple[str, ...] = ()  # `gpus` as CUDA names them in the container; -1 for none
 
 
 def read_workspace(request: Request, settings: Settings) -> Workspace:
@@ -64,33 +67,21 @@ def _as_the_shell_names(workdir: Path) -> Path:
     return Path(name) if os.path.realpath(name) == str(workdir) else workdir
 
 
-def read_host(request: Request, manifest: Manifest | None) -> Host:
+def read_host(request: Request, manifest: Manifest | None, renumbered: bool = False) -> Host:
+    """`renumbered` says that the container sees only its own GPUs, counted from 0."""
     environ = {**os.environ, **request.env}
-    step = current_step(environ)
-    gpus = _job_gpus(environ, step)
-    if request.gpus is not None and request.gpus > len(gpus):
-        raise K2boxError(
-            f"--gpus asks for {request.gpus}, and only {len(gpus)} can be used here",
-            "Ask for fewer. Under Slurm, get more with srun's --gpus-per-node.",
-        )
-    gpus = gpus[: request.gpus]
+    step = current_step(os.environ)
+    gpus, missing = choose_gpus(request, local_gpus(), os.environ, step)
+    cards = tuple(str(n) if renumbered else gpu.cuda_name for n, gpu in enumerate(gpus))
     settings = {**(manifest.nccl if manifest else {}), **nccl_in_force(environ)}
     if len(gpus) > 1 and not _P2P_SETTINGS & set(settings) and not SYSTEM_FILE.exists():
         # Nobody has decided for this node, and the image counts on NVLink.
         topology = local_topology()
         settings.update(nccl_settings(topology) if topology else {})
-    return Host(environ, allotted_cpus(environ).count, tuple(gpus), settings, step)
+    return Host(
+        environ, allotted_cpus(environ).count, gpus, settings, step, missing, cards or ("-1",)
+    )
 
 
 def nccl_in_force(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: setting.value for name, setting in settings_in_force(environ).items()}
-
-
-def _job_gpus(environ: Mapping[str, str], step: Step | None) -> list[LocalGpu]:
-    gpus = local_gpus()
-    if gpus and step and "CUDA_VISIBLE_DEVICES" not in environ:
-        # Where Slurm does not fence devices, those that we see may be other people's.
-        if not step.rank:
-            warn("this job asked Slurm for no GPU, so it gets none; add --gpus-per-node")
-        return []
-    return visible_gpus(gpus, environ)

@@ -12,6 +12,8 @@ from k2box.launch.request import Request
 from k2box.node.slurm import Step
 
 _ONE_TASK = Step(job_id="")
+# torchrun gives its ranks one environment, so each picks its card from the list in $0.
+_PICK_CARD = 'export K2BOX_GPU="$(echo "$0" | cut -d, -f$((LOCAL_RANK + 1)))"; exec "$@"'
 
 
 class Rendezvous(NamedTuple):
@@ -67,12 +69,22 @@ def rendezvous_env(request: Request, meet: Rendezvous, step: Step | None) -> dic
     return env
 
 
+def card_env(request: Request, step: Step | None, cards: Sequence[str]) -> dict[str, str]:
+    """The rank's card. LOCAL_RANK counts the job's cards, and this counts all in the container."""
+    if request.launcher == "spawn" or not cards:
+        return {}
+    return {"K2BOX_GPU": cards[(step or _ONE_TASK).local_rank % len(cards)]}
+
+
 def launched_command(
-    request: Request, meet: Rendezvous, step: Step | None, ranks: int
+    request: Request, meet: Rendezvous, step: Step | None, ranks: int, cards: Sequence[str] = ()
 ) -> tuple[str, ...]:
     if request.launcher != "torchrun":
         return request.command
-    step = step or _ONE_TASK
+    step, command = step or _ONE_TASK, request.command
+    if len(cards) > 1:
+        by_rank = ",".join(cards[rank % len(cards)] for rank in range(ranks))
+        command = ("sh", "-c", _PICK_CARD, by_rank, *command)
     return (
         "torchrun",
         f"--nnodes={step.nodes}",
@@ -80,7 +92,7 @@ def launched_command(
         f"--nproc_per_node={ranks}",
         f"--master_addr={meet.address}",
         f"--master_port={meet.port}",
-        *torchrun_tail(request.command),
+        *torchrun_tail(command),
     )
 
 

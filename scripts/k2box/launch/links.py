@@ -1,10 +1,11 @@
-"""Links in the working directory that would lead nowhere in the container."""
+"""Links and arguments that would lead nowhere in the container."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,11 @@ from k2box.launch.mounts import Mount, link_names, mount_holding
 _DEPTH = 3
 _ENTRIES_PER_FOLDER = 500
 _SECONDS = 0.1
-_IN_EVERY_IMAGE = tuple(map(Path, ("/bin", "/dev", "/etc", "/proc", "/sys", "/usr")))
+_IN_EVERY_IMAGE = tuple(map(Path, (
+    "/bin", "/dev", "/etc", "/lib", "/lib64", "/opt/python", "/proc", "/sbin", "/sys", "/usr",
+    "/var/lib/dpkg",
+)))  # fmt: skip
+SHM = Path("/dev/shm")
 
 
 def stray_links(workdir: Path, mounts: Sequence[Mount]) -> Iterator[Path]:
@@ -43,9 +48,41 @@ def leads_outside(path: Path, mounts: Sequence[Mount]) -> bool:
     if not os.path.exists(path):
         return False
     return any(
-        not mount_holding(hop, mounts) and not any(map(hop.is_relative_to, _IN_EVERY_IMAGE))
+        not mount_holding(hop, mounts) and not _in_the_image(hop)
         for hop in (*link_names(path), Path(os.path.realpath(path)))
     )
+
+
+def unmounted_arguments(
+    command: Sequence[str], mounts: Sequence[Mount]
+) -> Iterator[tuple[str, Path]]:
+    """Each path in the arguments that the container lacks, with the part of it that exists here.
+
+    A path of which nothing exists here is left alone. It may be the image's, or no path at all.
+    """
+    for text in dict.fromkeys(part for word in command for part in _possible_paths(word)):
+        path = Path(os.path.expanduser(text))
+        if ".." in path.parts or not os.path.exists(path):
+            path = Path(os.path.realpath(path))
+        path = path.absolute()
+        existing = next(each for each in (path, *path.parents) if os.path.exists(each))
+        if existing == existing.parent or path == Path("/opt"):
+            continue
+        if leads_outside(existing, mounts) and (existing == path or not _in_the_image(path)):
+            yield text, existing
+
+
+def _possible_paths(word: str) -> list[str]:
+    """PATH, --option=PATH, key=PATH, Kaldi's ark:PATH, and lists with commas or colons."""
+    if os.path.exists(word):
+        return [word]
+    if re.match(r"[^/]*\s|.*://", word):  # a script or an address
+        return []
+    return [part for part in re.split("[=,:]", word) if part]
+
+
+def _in_the_image(path: Path) -> bool:
+    return any(map(path.is_relative_to, _IN_EVERY_IMAGE)) and not path.is_relative_to(SHM)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

@@ -72,6 +72,19 @@ def plan_mounts(binds: Iterable[Bind]) -> tuple[Mount, ...]:
     return tuple(mounts)
 
 
+def default_mounts() -> tuple[Mount, ...]:
+    """Folders that programs write to unasked. A container's own would take the files with it."""
+    folders = map(Path, ("/tmp", "/var/tmp", os.path.expanduser("~")))
+    usable = (path for path in folders if path.is_absolute() and os.path.isdir(path))
+    return plan_mounts(Bind(path) for path in usable if not hides_the_image(path))
+
+
+def add_defaults(mounts: Sequence[Mount], defaults: Iterable[Mount]) -> tuple[Mount, ...]:
+    """Parents first. What the user asked for stays as it is, read-only or not."""
+    added = (each for each in defaults if not mount_holding(each.target, mounts))
+    return tuple(sorted((*added, *mounts), key=lambda mount: mount.target))
+
+
 def mount_holding(path: Path, mounts: Sequence[Mount]) -> Mount | None:
     return next((mount for mount in reversed(mounts) if path.is_relative_to(mount.target)), None)
 
@@ -85,8 +98,13 @@ def link_names(path: Path) -> Iterator[Path]:
         path = Path(os.path.normpath(Path(os.path.realpath(path.parent), os.readlink(path))))
 
 
+def hides_the_image(path: Path) -> bool:
+    names = (path, os.path.realpath(path))
+    return any(folder.is_relative_to(name) for folder in _IMAGE_FOLDERS for name in names)
+
+
 def _refuse_to_hide_the_image(target: Path) -> None:
-    if any(folder.is_relative_to(target) for folder in _IMAGE_FOLDERS):
+    if hides_the_image(target):
         raise K2boxError(
             f"cannot mount {target}",
             "It would hide the image's own programs. The working directory is always mounted.",

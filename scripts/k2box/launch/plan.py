@@ -8,7 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from k2box.launch.host import Host, Workspace
-from k2box.launch.launchers import Rendezvous, launched_command, ranks_in_task, rendezvous_env
+from k2box.launch.launchers import (
+    Rendezvous,
+    card_env,
+    launched_command,
+    ranks_in_task,
+    rendezvous_env,
+)
 from k2box.launch.mounts import Mount, mount_holding
 from k2box.launch.request import Request
 
@@ -20,6 +26,7 @@ _INHERITED_PREFIXES = (
 _INHERITED_NAMES = {
     "CUDA_DEVICE_ORDER", "CUDA_LAUNCH_BLOCKING", "LOGNAME", "PYTHONUNBUFFERED", "TERM", "TZ",
 }  # fmt: skip
+_GPU_CHOICES = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")  # they have chosen host.gpus
 _LONGEST_TMPDIR = 70  # DataLoader workers put sockets there, whose paths end at 107 bytes
 
 
@@ -51,28 +58,30 @@ def make_plan(
     defaults = {**host.nccl, **thread_settings(host.cpus, ranks, host.environ)}
     if host.step:
         defaults["PYTHONUNBUFFERED"] = "1"  # or a killed job's log would lack its last lines
-    if host.gpus:
-        defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as nvidia-smi and Slurm number them
     env = {
         "K2BOX_SCRATCH": str(scratch),
         "TMPDIR": str(scratch) if len(bytes(scratch)) <= _LONGEST_TMPDIR else "/tmp",
         **rendezvous_env(request, meet, host.step),
+        **card_env(request, host.step, host.cards),
         **{name: value for name, value in defaults.items() if name not in host.environ},
         **request.env,
     }
-    env.pop("CUDA_VISIBLE_DEVICES", None)  # it has chosen host.gpus
+    env = {name: value for name, value in env.items() if name not in _GPU_CHOICES}
+    if host.gpus:
+        # As nvidia-smi and Slurm number them. In another order, a number may be another job's card.
+        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     if python_path := import_path(request, workspace, host.environ):
         env["PYTHONPATH"] = python_path
-    inherited = _inherited_names(request, host) - {*env, "CUDA_VISIBLE_DEVICES"}
+    inherited = _inherited_names(request, host) - {*env, *_GPU_CHOICES}
     return Plan(
-        command=launched_command(request, meet, host.step, ranks),
+        command=launched_command(request, meet, host.step, ranks, host.cards),
         workdir=workspace.workdir,
         scratch=scratch,
         mounts=workspace.mounts,
         env=env,
         inherited=tuple(sorted(inherited)),
         gpus=tuple(gpu.uuid for gpu in host.gpus),
-        cuda_devices=_cuda_devices(host),
+        cuda_devices=",".join(gpu.cuda_name for gpu in host.gpus),
         shm_bytes=request.shm_bytes,
     )
 
@@ -89,14 +98,6 @@ def thread_settings(cpus: int, ranks: int, environ: Mapping[str, str]) -> dict[s
 def _inherited_names(request: Request, host: Host) -> set[str]:
     wanted = {*_INHERITED_NAMES, *request.passed_env, *host.nccl}
     return {name for name in host.environ if name in wanted or name.startswith(_INHERITED_PREFIXES)}
-
-
-def _cuda_devices(host: Host) -> str:
-    """In the caller's own words where there are any: torch 1.13 miscounts a list of UUIDs."""
-    entries = host.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    if not any(entries):
-        entries = [str(gpu.index) for gpu in host.gpus]
-    return ",".join(entries[: len(host.gpus)])
 
 
 def import_path(request: Request, workspace: Workspace, environ: Mapping[str, str]) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,8 +18,9 @@ from k2box.errors import CheckFailed
 from k2box.launch.engine_flags import default_shm_bytes
 from k2box.launch.host import Host, Workspace
 from k2box.launch.launchers import ranks_in_task
-from k2box.launch.links import leads_outside, stray_links
-from k2box.launch.mounts import Mount, link_names
+from k2box.launch.links import SHM, stray_links, unmounted_arguments
+from k2box.launch.mounts import Mount, default_mounts, hides_the_image, link_names
+from k2box.launch.own_ranks import judge_launcher
 from k2box.launch.plan import import_path
 from k2box.launch.request import Request
 from k2box.launch.scratch import ScratchRoot
@@ -44,16 +44,21 @@ def enforce(results: Iterable[Result], quiet: bool = False) -> None:
 
 
 def check_workspace(
-    request: Request, workspace: Workspace, manifest: Manifest | None, also: Sequence[Mount] = ()
+    request: Request,
+    workspace: Workspace,
+    manifest: Manifest | None,
+    also: Sequence[Mount] = (),
+    own_shm: bool = False,
+    tasks: int = 1,
 ) -> Iterator[Result]:
-    """`also` is what the runtime mounts of its own accord."""
-    mounts = (*also, *workspace.mounts)
+    """`also` is what the runtime mounts of its own accord, and `tasks` how many srun starts."""
+    shm = [] if own_shm else [Mount(SHM, SHM)]
+    mounts = (*default_mounts(), *shm, *also, *workspace.mounts)
+    yield from judge_launcher(request.command, request.launcher, tasks)
     roots = import_folders(import_path(request, workspace, {**os.environ, **request.env}))
     torch = manifest.versions.get("torch") if manifest else None
     if script := script_of(request.command):
         yield judge_script(script, torch, roots)
-        if leads_outside(Path(os.path.abspath(script)), mounts):
-            yield Result(FAIL, f"{script} is outside the mounts", _bind_options([script]))
     else:  # the command may start no Python at all
         yield from map(_at_most_a_warning, judge_shadows(roots, torch))
     program = request.command[0]
@@ -61,6 +66,9 @@ def check_workspace(
     if is_a_file_here and not os.path.exists(program):
         # Only a warning, since a job that is ahead in the queue may write it.
         yield Result(WARN, f"there is no {program} in {workspace.workdir}", "check its name")
+    for text, existing in unmounted_arguments(request.command, mounts):
+        detail = f"{text} is not mounted, so the command could neither read nor write it"
+        yield Result(FAIL, detail, _how_to_mount(text, existing))
     strays = list(itertools.islice(stray_links(workspace.workdir, mounts), _MOST_LINKS_SHOWN))
     if strays:
         lines = (
@@ -71,6 +79,16 @@ def check_workspace(
         named = [Path(os.path.abspath(word.rpartition("=")[2] or ".")) for word in request.command]
         needed = any(path.is_relative_to(link) for path in named for link in strays)
         yield Result(FAIL if needed else WARN, "\n".join(lines), _bind_options(strays))
+
+
+def _how_to_mount(text: str, existing: Path) -> str:
+    if existing != SHM and not hides_the_image(existing):
+        return _bind_options([existing])
+    path = Path(os.path.abspath(text))
+    if path == existing or not path.is_relative_to(existing):
+        return f"use a folder inside {existing}, and --bind that"
+    folder = shlex.quote(str(existing / path.relative_to(existing).parts[0]))
+    return f"mkdir {folder}, and add --bind {folder}"
 
 
 def script_of(command: Sequence[str]) -> Path | None:
@@ -110,13 +128,14 @@ def check_node(
 
 
 def _check_gpus(request: Request, host: Host, manifest: Manifest | None) -> Iterator[Result]:
-    step, given = host.step, host.environ.get("CUDA_VISIBLE_DEVICES", "")
+    step, node = host.step, host.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    if host.missing_gpus:
+        # Many recipes would go on to spend the whole allocation on the CPU.
+        missing = ",".join(host.missing_gpus)
+        detail = f"the driver on {node} does not show GPUs that this job was given: {missing}"
+        fix = f"run `k2box doctor gpu` there, and until it passes add --exclude={node}"
+        yield Result(FAIL, detail, fix)
     if not host.gpus:
-        if step and re.match(r"\d|GPU-|MIG-", given) and request.gpus is None:
-            # Many recipes would go on to spend the whole allocation on the CPU.
-            status = FAIL if os.path.exists("/dev/nvidiactl") else WARN
-            detail = f"CUDA_VISIBLE_DEVICES is {given}, and nvidia-smi lists no such GPU here"
-            yield Result(status, f"{detail}, so the command gets none", "k2box doctor gpu")
         return
     if manifest:
         from k2box.checks.gpus import judge_driver, judge_image

@@ -6,7 +6,7 @@ import argparse
 import re
 import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from k2box.errors import K2boxError
 from k2box.launch.mounts import Bind, parse_binds
@@ -107,6 +107,15 @@ def read_request(args: argparse.Namespace) -> Request:
     )
 
 
+def with_passed_values(request: Request, environ: Mapping[str, str]) -> Request:
+    """Where the command starts, `--env NAME` is the same as `--env NAME=$NAME`."""
+    passed = {name: environ[name] for name in request.passed_env if name in environ}
+    env = {**passed, **request.env}
+    for name, value in env.items():
+        _check_value(name, value)
+    return replace(request, env=env)
+
+
 def parse_warning_signal(text: str) -> signal.Signals:
     for known in (signal.Signals[f"SIG{name}"] for name in _WARNING_SIGNALS):
         if text.strip().upper().removeprefix("SIG") in (known.name[3:], str(known.value)):
@@ -120,11 +129,16 @@ def _variable(text: str) -> tuple[str, str, str]:
     name, equals, value = text.partition("=")
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise K2boxError(f"{name!r} cannot name a variable", "Write --env NAME or --env NAME=VALUE")
+    if equals:
+        _check_value(name, value)
+    return name, equals, value
+
+
+def _check_value(name: str, value: str) -> None:
     if name == "MASTER_PORT" and not (re.fullmatch(r"[0-9]{1,5}", value) and int(value) < 1 << 16):
-        raise K2boxError(f"{text!r} names no port", "Leave it out, and the job gets its own.")
+        raise K2boxError(f"{name}={value} names no port", "Leave it out, and the job gets its own.")
     if name == "MASTER_ADDR" and not value:
         raise K2boxError("MASTER_ADDR needs a value", "Leave it out to use the job's first node.")
-    return name, equals, value
 
 
 def _count(option: str, text: str | None, least: int) -> int | None:

@@ -6,14 +6,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from k2box.checks.result import WARN, Result
 from k2box.console import warn
 from k2box.launch import meeting, preflight, scratch
 from k2box.launch.host import read_host, read_workspace
 from k2box.launch.launchers import Rendezvous, refuse_mismatch, with_interpreter
 from k2box.launch.meeting import Agreement
 from k2box.launch.plan import make_plan
-from k2box.launch.request import Request
+from k2box.launch.request import Request, with_passed_values
 from k2box.launch.runtimes.choice import Runtime, choose_runtime
 from k2box.launch.supervise import Invocation, end_run, if_killed, supervise
 from k2box.node.limits import raise_limits
@@ -22,6 +21,7 @@ from k2box.settings import Settings, load_settings
 
 
 def run(request: Request) -> int:
+    request = with_passed_values(request, os.environ)
     request = replace(request, command=with_interpreter(request.command))
     settings, step = load_settings(), current_step(os.environ)
     refuse_mismatch(request, step.nodes if step else 1, step.local_tasks if step else 1)
@@ -53,10 +53,6 @@ def _agree(
     )
     if request.launcher != "spawn":
         return agreed
-    if request.preflight:
-        detail = f"srun starts {step.tasks} separate copies of the command"
-        fix = "if they are the ranks of one training, add --launcher task"
-        preflight.enforce([Result(WARN, detail, fix)], quiet=step.rank > 0)
     return own._replace(digest=agreed.digest)
 
 
@@ -70,11 +66,18 @@ def _start(
 ) -> int:
     workspace = read_workspace(request, settings)
     image = runtime.fetch(request, settings, agreed.digest)
-    host = read_host(request, image.manifest)
+    host = read_host(request, image.manifest, renumbered=runtime.is_engine)
     root = scratch.choose_root(host.environ, settings.scratch)
     quiet = bool(host.step and host.step.local_rank)
     if request.preflight:
-        files = preflight.check_workspace(request, workspace, image.manifest, runtime.own_mounts())
+        files = preflight.check_workspace(
+            request,
+            workspace,
+            image.manifest,
+            runtime.own_mounts(),
+            own_shm=runtime.is_engine,
+            tasks=host.step.tasks if host.step else 1,
+        )
         node = preflight.check_node(request, host, image.manifest, root, runtime.is_engine)
         preflight.enforce([*node, *files], quiet)
     folder = scratch.scratch_path(root.path, agreed.name)

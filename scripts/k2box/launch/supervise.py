@@ -10,9 +10,12 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from k2box.console import say
 from k2box.launch import processes
+from k2box.node.filesystems import read_kernel_file
+from k2box.node.slurm import current_step, signals_every_process
 
 # Slurm may signal every process of a step. Most would die of USR1, and all ignore this one.
 WARNING = signal.SIGURG
@@ -56,16 +59,28 @@ def supervise(invocation: Invocation, run_id: str, warning_signal: int | None = 
     while (status := _reap(child)) is None:
         received = signal.sigwaitinfo(awaited)
         number = warning_signal if received.si_signo == WARNING else received.si_signo
-        if number and number != signal.SIGCHLD and (nohup or not _child_got_it_too(received)):
+        delivered = not nohup and (
+            _terminal_sent_it(received) or (not invocation.removal and _slurm_sent_it(received))
+        )
+        if number and number != signal.SIGCHLD and not delivered:
             processes.send(number, _recipients(number, run_id) or [child])
     end_run(invocation, run_id, client_was_killed=status < 0)
     return 128 - status if status < 0 else status
 
 
-def _child_got_it_too(received: signal.struct_siginfo) -> bool:
+def _terminal_sent_it(received: signal.struct_siginfo) -> bool:
     """A terminal sends its Ctrl-C to the whole job, but a hang-up to the session's leader alone."""
     to_the_leader = received.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
     return received.si_code == _SI_KERNEL and not to_the_leader
+
+
+def _slurm_sent_it(received: signal.struct_siginfo) -> bool:
+    """To the command too. A second TERM would interrupt the handler that is saving."""
+    if received.si_signo not in _ENDING or not signals_every_process():
+        return False
+    step = current_step(os.environ)  # a batch script can be signalled alone
+    sender = read_kernel_file(Path(f"/proc/{received.si_pid}/comm"))
+    return bool(step and step.step_id) and sender == "slurmstepd"
 
 
 def _recipients(number: int, run_id: str) -> set[int]:

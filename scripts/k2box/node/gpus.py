@@ -20,6 +20,11 @@ class LocalGpu:
     capability: Capability | None  # drivers before 510 do not report it
     driver: str
 
+    @property
+    def cuda_name(self) -> str:
+        """For CUDA_VISIBLE_DEVICES. torch 1.13 miscounts a list of UUIDs, but a slice needs one."""
+        return self.uuid if self.uuid.startswith("MIG-") else str(self.index)
+
 
 def nvidia_smi(*arguments: str) -> str | None:
     """What nvidia-smi prints, or None if it is missing, fails or hangs."""

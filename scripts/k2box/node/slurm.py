@@ -6,6 +6,9 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+
+from k2box.node.filesystems import PROC_SELF, read_kernel_file
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # the batch, extern and interactive steps are numbered from here
 
@@ -66,6 +69,17 @@ def current_step(environ: Mapping[str, str]) -> Step | None:
         first_host=first_host(hosts) or Step.first_host,
         cpus=number("CPUS_PER_TASK", node_cpus and max(1, node_cpus // local_tasks)),
     )
+
+
+def signals_every_process(proc: Path = PROC_SELF) -> bool:
+    """Whether this is a job that Slurm tracks without a cgroup.
+
+    At its end, Slurm then sends TERM to all its processes, and not only to the tasks.
+    """
+    if "SLURMD_NODENAME" not in os.environ:
+        return False
+    tracked = r"^\d+:(freezer)?:.*/step_"  # version 1 tracks with the freezer
+    return not re.search(tracked, read_kernel_file(proc / "cgroup"), re.MULTILINE)
 
 
 def _has_terminal() -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from k2box.catalog.record import Record
 from k2box.engines import Engine, usable_engines
 from k2box.errors import CheckFailed, K2boxError
-from k2box.registry.image import Image
+from k2box.registry.image import ALLOW_UNTESTED, Image
 from k2box.registry.reference import Reference
 from k2box.registry.source import Source
 
@@ -54,6 +54,25 @@ class EngineOrigin:
             f"no Docker or Podman on this machine has the image {self._reference}",
             "Build it with `make image GPU=...`. An image in a registry is named with its host,",
             "as in registry.example.org/speech/k2box:a40",
+        )
+
+
+def require_passed_gate(image_id: str, asked_as: str) -> None:
+    record = Record.load(image_id)
+    if record is None:
+        raise CheckFailed(
+            f"{asked_as} is untested",
+            "You have no test record of it on this machine.",
+            "Build it with `make image`, or use its tag in a registry, which has the record.",
+            ALLOW_UNTESTED,
+        )
+    if not record.passed or record.config_digest != image_id:
+        failed = [check for check in record.checks if check.status == "fail"]
+        raise CheckFailed(
+            f"{asked_as} did not pass its tests",
+            *(": ".join([check.id, *check.detail.splitlines()[:1]]) for check in failed),
+            "Fix the cause, and run `make image` again.",
+            ALLOW_UNTESTED,
         )
 
 

@@ -47,6 +47,9 @@ def run(args: argparse.Namespace) -> int:
 
         print(render(args.print, request), end="")
         return 0
+    from k2box.launch.env_values import hide_env_values
+
+    hide_env_values()
     from k2box.launch.run import run as launch
 
     return launch(request)

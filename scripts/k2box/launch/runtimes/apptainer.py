@@ -7,27 +7,39 @@ import re
 from pathlib import Path
 
 from k2box.launch.engine_flags import mount_flag
-from k2box.launch.mounts import Mount
+from k2box.launch.mounts import Mount, add_defaults, default_mounts
 from k2box.launch.plan import Plan
 from k2box.launch.processes import RUN_VARIABLE
-from k2box.launch.runtimes.identity import user_name
+from k2box.launch.runtimes.apptainer_fuse import protected_config
+from k2box.launch.runtimes.identity import cache_folders, user_name
 from k2box.launch.supervise import Invocation
 from k2box.node.filesystems import PROC_SELF, read_kernel_file
+from k2box.node.slurm import signals_every_process
+
+# Each gives the container folders in memory, and what is written there would be lost.
+_IN_MEMORY = re.compile(r"(APPTAINER|SINGULARITY)_(WRITABLE_TMPFS|COMPAT|CONTAIN|CONTAINALL)")
 
 
 def invocation(executable: str, image: Path, plan: Plan, run_id: str) -> Invocation:
     env = {
         "USER": user_name(),
+        **cache_folders(plan.scratch, add_defaults(plan.mounts, default_mounts())),
         **{name: os.environ[name] for name in plan.inherited},
         **plan.env,
         "CUDA_VISIBLE_DEVICES": plan.cuda_devices,  # --nv shows every card
         RUN_VARIABLE: run_id,
     }
+    config = protected_config(
+        executable, _search_path(executable), plan.scratch / f".k2box-{run_id}"
+    )
+    unpack = not config and _flavour(executable) == "apptainer" and signals_every_process()
     argv = (
         executable,
+        *([f"--config={config}"] if config else []),
         "exec",
         "--cleanenv",
         *(["--no-privs"] if _is_limited_root() else []),
+        *(["--unsquash"] if unpack else []),  # which needs no FUSE
         *(["--nv"] if plan.gpus else []),
         *(mount_flag(*mount) for mount in plan.all_mounts),
         f"--pwd={plan.workdir}",
@@ -36,12 +48,16 @@ def invocation(executable: str, image: Path, plan: Plan, run_id: str) -> Invocat
     )
     prefix = _flavour(executable).upper()
     # Only variables with this prefix win over the image's. --env would split values at commas.
-    environ = {**os.environ, **{f"{prefix}ENV_{name}": value for name, value in env.items()}}
+    environ = {name: value for name, value in os.environ.items() if not _IN_MEMORY.fullmatch(name)}
+    environ.update({f"{prefix}ENV_{name}": value for name, value in env.items()})
     environ[f"{prefix}_NO_EVAL"] = "1"  # or a shell would expand the values
-    # The locked Apptainer has squashfuse beside it, and without that would unpack the image.
-    beside = os.path.dirname(os.path.realpath(executable))
-    environ["PATH"] = os.pathsep.join([*os.get_exec_path(), beside])
+    environ["PATH"] = _search_path(executable)
     return Invocation(argv, environ)
+
+
+def _search_path(executable: str) -> str:
+    """The locked Apptainer has squashfuse beside it, and without that would unpack the image."""
+    return os.pathsep.join([*os.get_exec_path(), os.path.dirname(os.path.realpath(executable))])
 
 
 def _is_limited_root() -> bool:

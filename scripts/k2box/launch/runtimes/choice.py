@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from k2box.catalog.record import Record
-from k2box.console import warn
 from k2box.engines import Engine, usable_engines
-from k2box.errors import K2boxError
+from k2box.errors import CheckFailed, K2boxError
 from k2box.launch.mounts import Mount
 from k2box.launch.plan import Plan
 from k2box.launch.request import Request
@@ -18,6 +17,7 @@ from k2box.launch.runtimes import apptainer, engine, enroot
 from k2box.launch.supervise import Invocation
 from k2box.registry import pull
 from k2box.registry.image import Image, open_file
+from k2box.registry.local import EngineOrigin, require_passed_gate
 from k2box.registry.programs import Apptainer
 from k2box.registry.reference import Reference, is_image_file
 from k2box.settings import Settings
@@ -51,19 +51,25 @@ class Runtime:
     def fetch(self, request: Request, settings: Settings, digest: str) -> Image:
         name, allowed = request.image, request.allow_untested
         if self.held:
-            if not self.held.record and not allowed:
-                warn(f"{name} has no test record on this machine")
+            if not allowed:
+                require_passed_gate(self.held.config_digest, name)
             return self.held
         if self.is_engine:
             name = str(Reference.parse(name).pinned(digest)) if digest else name
             return pull.fetch_into(Engine(self.name, self.executable), name, allow_untested=allowed)
-        return pull.fetch(
-            name,
-            FORMS[self.name],
-            digest=digest or None,
-            site_cache=settings.site_cache,
-            allow_untested=allowed,
-        )
+        try:
+            return pull.fetch(
+                name,
+                FORMS[self.name],
+                digest=digest or None,
+                site_cache=settings.site_cache,
+                allow_untested=allowed,
+            )
+        except CheckFailed:
+            if not (allowed or is_image_file(name) or Reference.parse(name).registry):
+                # A local record can name the check that failed.
+                require_passed_gate(EngineOrigin(Reference.parse(name)).digest(), name)
+            raise
 
     def invocation(self, image: Image, plan: Plan, run_id: str) -> Invocation:
         if image.path is None:

@@ -4,22 +4,32 @@ from __future__ import annotations
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from k2box.engines import Engine
 from k2box.launch.engine_flags import gpu_flags, limit_flags, mount_flag, user_flags
+from k2box.launch.env_values import write_private
+from k2box.launch.mounts import add_defaults, default_mounts
 from k2box.launch.plan import Plan
 from k2box.launch.processes import RUN_VARIABLE
 from k2box.launch.runtimes.identity import identity
 from k2box.launch.supervise import Invocation
 
 _INFINIBAND = Path("/dev/infiniband")
+_LONGEST_VALUE = 60_000  # both engines read lines of up to 64 KiB
 _CATATONIT_PATH = "/usr/libexec/podman:/usr/libexec/catatonit:/usr/lib/podman:/usr/bin"
 
 
 def invocation(engine: Engine, image: str, plan: Plan, run_id: str) -> Invocation:
     name = f"k2box-{run_id}"
+    plan = replace(plan, mounts=add_defaults(plan.mounts, default_mounts()))
     env = {**identity(plan), **plan.env, RUN_VARIABLE: run_id}
+    # In the engine's own environment, a HOME or PATH would change the engine. So only values that
+    # do not fit on a line of a file go that way.
+    by_name = {name: value for name, value in env.items() if not _fits_a_line(value)}
+    lines = "".join(f"{name}={value}\n" for name, value in env.items() if name not in by_name)
+    env_file = write_private(plan.scratch / f".k2box-{run_id}.env", lines)
     podman_in_job = engine.name == "podman" and "SLURM_JOB_ID" in plan.inherited
     argv = (
         engine.executable,
@@ -28,6 +38,8 @@ def invocation(engine: Engine, image: str, plan: Plan, run_id: str) -> Invocatio
         "--rm",
         f"--name={name}",
         "--entrypoint=",
+        "--read-only",
+        *(["--tmpfs=/run:ro"] if engine.name == "podman" else []),  # it would add a writable one
         "--log-driver=none",
         "--network=host",
         "--security-opt=label=disable",  # SELinux would have us relabel the user's data
@@ -39,12 +51,17 @@ def invocation(engine: Engine, image: str, plan: Plan, run_id: str) -> Invocatio
         *([f"--device={_INFINIBAND}"] if _INFINIBAND.is_dir() else []),
         *(mount_flag(*mount) for mount in plan.all_mounts),
         f"--workdir={plan.workdir}",
-        *(f"--env={name}" for name in plan.inherited),
-        *(f"--env={name}={value}" for name, value in env.items()),
+        f"--env-file={env_file}",
+        *(f"--env={name}" for name in (*plan.inherited, *by_name)),
         image,
         *plan.command,
     )
-    return Invocation(argv, os.environ, removal=(engine.executable, "rm", "--force", name))
+    removal = (engine.executable, "rm", "--force", name)
+    return Invocation(argv, {**os.environ, **by_name}, removal)
+
+
+def _fits_a_line(value: str) -> bool:
+    return value.isprintable() and len(value.encode()) <= _LONGEST_VALUE
 
 
 def _stream_flags() -> list[str]:
