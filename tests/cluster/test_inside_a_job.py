@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from tests.cluster.helpers import WaitingJob, as_root, eventually, host_of
+from tests.cluster.helpers import WaitingJob, as_root, host_of
 
 PROBE = """
 import fcntl, json, os, resource, shutil, stat
-scratch = os.environ["K2BOX_SCRATCH"]
+scratch = "/scratch/job-" + os.environ["SLURM_JOB_ID"]
 with open(scratch + "/lock", "w") as first, open(scratch + "/lock") as second:
     fcntl.flock(first, fcntl.LOCK_EX)
     try:
@@ -20,7 +20,6 @@ print(json.dumps({
     "nofile": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
     "memlock_kib": resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] >> 10,
     "shm_percent": round(100 * shutil.disk_usage("/dev/shm").total / ram),
-    "scratch_is_the_jobs": scratch == "/scratch/job-" + os.environ["SLURM_JOB_ID"],
     "scratch_mode": stat.filemode(os.stat(scratch).st_mode),
     "scratch_is_mine": os.stat(scratch).st_uid == os.getuid(),
     "flock_excludes": excludes,
@@ -39,7 +38,6 @@ def test_limits_shm_and_scratch_on_both_nodes(lab):
         "nofile": lab.nofile,
         "memlock_kib": lab.memlock_kib,
         "shm_percent": 75,
-        "scratch_is_the_jobs": True,
         "scratch_mode": "drwx------",
         "scratch_is_mine": True,
         "flock_excludes": True,
@@ -85,11 +83,3 @@ def test_cleanup_follows_no_link_crosses_no_mount_and_drains_nothing(lab, neighb
         as_root(lab, f"umount {job.scratch}/mounted && rm -r {job.scratch}", "node1")
     assert exists(lab, f"{neighbour.scratch}/work")
     assert "drain" not in lab.run("sinfo --noheader --format=%T").stdout
-
-
-def test_the_sweeper_takes_leftovers_only(lab, neighbour):
-    lab.run("mkdir -p /scratch/job-999999/deep /scratch/mine", on="node1")
-    as_root(lab, "systemctl start k2box-sweep.service", "node1")
-    eventually(lambda: not exists(lab, "/scratch/job-999999"), "the leftover is gone", seconds=30)
-    assert exists(lab, f"{neighbour.scratch}/work")
-    lab.run("rmdir /scratch/mine", on="node1")

@@ -61,24 +61,32 @@ def unmounted_arguments(
     A path of which nothing exists here is left alone. It may be the image's, or no path at all.
     """
     for text in dict.fromkeys(part for word in command for part in _possible_paths(word)):
-        path = Path(os.path.expanduser(text))
+        path = Path(os.path.expanduser(text)).absolute()
+        on_the_way = (each for each in (path, *path.parents) if mount_holding(each, mounts))
+        links = [each for each in on_the_way if os.path.islink(each)]
         if ".." in path.parts or not os.path.exists(path):
             path = Path(os.path.realpath(path))
-        path = path.absolute()
-        existing = next(each for each in (path, *path.parents) if os.path.exists(each))
-        if existing == existing.parent or path == Path("/opt"):
+        existing = _existing_part(path)
+        if existing == existing.parent or path == Path("/opt") or _in_the_image(path):
             continue
-        if leads_outside(existing, mounts) and (existing == path or not _in_the_image(path)):
-            yield text, existing
+        if lost := next(
+            (each for each in (*links[::-1], existing) if leads_outside(each, mounts)), None
+        ):
+            yield text, lost
 
 
 def _possible_paths(word: str) -> list[str]:
     """PATH, --option=PATH, key=PATH, Kaldi's ark:PATH, and lists with commas or colons."""
-    if os.path.exists(word):
-        return [word]
+    for whole in (word, word.partition("=")[2]):
+        if re.search(r"[\s=,:]", str(_existing_part(Path(whole)))):  # part of a folder's name
+            return [whole]
     if re.match(r"[^/]*\s|.*://", word):  # a script or an address
         return []
     return [part for part in re.split("[=,:]", word) if part]
+
+
+def _existing_part(path: Path) -> Path:
+    return next((each for each in (path, *path.parents) if os.path.exists(each)), Path())
 
 
 def _in_the_image(path: Path) -> bool:

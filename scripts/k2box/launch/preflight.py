@@ -76,9 +76,7 @@ def check_workspace(
             "which is not mounted"
             for link in strays
         )
-        named = [Path(os.path.abspath(word.rpartition("=")[2] or ".")) for word in request.command]
-        needed = any(path.is_relative_to(link) for path in named for link in strays)
-        yield Result(FAIL if needed else WARN, "\n".join(lines), _bind_options(strays))
+        yield Result(WARN, "\n".join(lines), _bind_options(strays))
 
 
 def _how_to_mount(text: str, existing: Path) -> str:

@@ -11,20 +11,40 @@ from k2box.catalog.manifest import Manifest
 from k2box.catalog.record import Record, RecordedCheck
 from k2box.registry.image import Image, sidecar_of
 
-# As enroot's manual has it: start [--mount FSTAB] [--env KEY[=VAL]] NAME|IMAGE COMMAND...
+# As enroot's manual has it: start [--mount FSTAB] [--conf FILE] [--env KEY] NAME|IMAGE COMMAND...
 ENROOT = """#!/bin/bash
 echo "$1" >>"${0%/*}/enroot.calls"
+echo "writable=$ENROOT_ROOTFS_WRITABLE $*" >"${0%/*}/enroot.last"
 [ "$1" = create ] && exec mkdir "$ENROOT_DATA_PATH/$3"
 shift
 variables=("PATH=$PATH")
 while [[ $1 == --* ]]; do
-    [ "$1" = --env ] && if [[ $2 == *=* ]]; then variables+=("$2"); else variables+=("$2=${!2}"); fi
+    [ "$1" = --env ] && variables+=("$2=${!2}")
+    [ "$1" = --conf ] && . "$2" && mapfile -t -O ${#variables[@]} variables < <(environ)
     shift 2
 done
 [ -f "$1" ] || [ -d "$ENROOT_DATA_PATH/$1" ] || exit 99
 cd / && exec env -i "${variables[@]}" "${@:2}"
 """
 DIGEST = "sha256:" + "d" * 64
+
+
+def task(rank=0, tasks=1, nodes=1, gpus=""):
+    """What Slurm gives a task, where it does not confine devices."""
+    per_node = tasks // nodes
+    values = {
+        "JOB_ID": os.getpid(),
+        "STEP_ID": 0,
+        "STEP_NUM_NODES": nodes,
+        "STEP_NUM_TASKS": tasks,
+        "STEP_NODELIST": "localhost,other",
+        "PROCID": rank,
+        "NODEID": rank // per_node,
+        "LOCALID": rank % per_node,
+    }
+    cards = {"SLURM_STEP_GPUS": gpus, "CUDA_VISIBLE_DEVICES": gpus} if gpus else {}
+    environ = {f"SLURM_{name}": str(value) for name, value in values.items()}
+    return {**environ, **cards, "SLURMD_NODENAME": "gpu07"}
 
 
 class Bench:

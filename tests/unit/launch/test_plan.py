@@ -1,7 +1,12 @@
+import os
+import re
+import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from k2box.engines import Engine
 from k2box.errors import K2boxError
 from k2box.launch.host import Host, Workspace
 from k2box.launch.launchers import Rendezvous
@@ -9,7 +14,7 @@ from k2box.launch.links import stray_links
 from k2box.launch.mounts import Bind, Mount, plan_mounts
 from k2box.launch.plan import make_plan, thread_settings
 from k2box.launch.request import Request
-from k2box.launch.runtimes import apptainer, enroot
+from k2box.launch.runtimes import apptainer, engine, enroot
 from k2box.node.gpus import LocalGpu
 from k2box.node.slurm import Step
 
@@ -43,11 +48,50 @@ def test_the_user_s_thread_count_is_not_overruled():
     assert not any("THREADS" in name for name in thread_settings(8, 1, {"OMP_NUM_THREADS": "2"}))
 
 
-def test_apptainer_gets_the_gpus_and_no_value_on_its_command_line():
-    job = apptainer.invocation("apptainer", Path("/a.sif"), plan_for(env={"KEY": "secret"}), "id")
+def test_apptainer_gets_the_gpus_and_no_value_on_its_command_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("APPTAINER_WRITABLE_TMPFS", "1")
+    plan = replace(plan_for(env={"KEY": "secret"}), scratch=tmp_path)
+    job = apptainer.invocation("apptainer", Path("/a.sif"), plan, "id")
     assert "--nv" in job.argv
     assert job.environ["APPTAINERENV_CUDA_VISIBLE_DEVICES"] == "2,3"
     assert job.environ["APPTAINERENV_KEY"] == "secret" and "secret" not in str(job.argv)
+    assert "APPTAINER_WRITABLE_TMPFS" not in job.environ
+
+
+@pytest.mark.parametrize("setuid", [False, True])
+def test_apptainer_s_fuse_programs_ignore_term_or_are_not_needed(tmp_path, monkeypatch, setuid):
+    monkeypatch.setattr(apptainer, "signals_every_process", lambda: True)
+    bundled, site = tmp_path / "libexec/apptainer/bin", tmp_path / "etc/apptainer/apptainer.conf"
+    for folder in (bundled, site.parent):
+        folder.mkdir(parents=True)
+    site.write_text("mount home = no\nbinary path = /site/bin\n")
+    (bundled / "squashfuse_ll").write_text('#!/bin/sh\nkill $$; echo "$1"')
+    (bundled / "squashfuse_ll").chmod(0o755)
+    if setuid:
+        (bundled / "starter-suid").touch()
+    plan = replace(plan_for(), scratch=tmp_path)
+    argv = apptainer.invocation(f"{tmp_path}/bin/apptainer", Path("/a.sif"), plan, "id").argv
+    assert ("--unsquash" in argv, argv[1].startswith("--config=")) == (setuid, not setuid)
+    if not setuid:
+        settings = Path(argv[1].removeprefix("--config=")).read_text()
+        (wrappers,) = re.findall("binary path = ([^:]*):.*/site/bin", settings)
+        assert "mount home = no" in settings
+        assert subprocess.check_output([f"{wrappers}/squashfuse_ll", "alive"]) == b"alive\n"
+
+
+@pytest.mark.parametrize("name", ["docker", "podman"])
+def test_an_engine_s_root_is_read_only_and_values_stay_off_its_command_line(
+    tmp_path, monkeypatch, name
+):
+    monkeypatch.setattr(engine, "_is_rootless", lambda _: False)
+    env = {"PATH": "secret", "KEY": "secret\nlines"}
+    job = engine.invocation(
+        Engine(name, name), "image", replace(plan_for(env=env), scratch=tmp_path), "id"
+    )
+    assert "--read-only" in job.argv and "secret" not in str(job.argv)
+    (file,) = tmp_path.iterdir()
+    assert "\nPATH=secret\n" in file.read_text() and file.stat().st_mode & 0o77 == 0
+    assert (job.environ["PATH"], job.environ["KEY"]) == (os.environ["PATH"], env["KEY"])
 
 
 def test_the_site_s_own_apptainer_mounts_are_known(tmp_path):
@@ -57,12 +101,15 @@ def test_the_site_s_own_apptainer_mounts_are_known(tmp_path):
     assert Mount(Path("/b"), Path("/c")) in mounts and Mount(Path("/a"), Path("/a")) not in mounts
 
 
-def test_enroot_s_mounts_are_fstab_lines_with_colons():
-    assert enroot.arguments("enroot", "/a.sqsh", plan_for(), "id")[:8] == (
+def test_enroot_s_mounts_are_fstab_lines_with_colons(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/nowhere")
+    argv = enroot.arguments("enroot", "/a.sqsh", replace(plan_for(), scratch=tmp_path), "id")
+    assert argv[:10] == (
         *("enroot", "start"),
-        *("--mount", "/work:/work:none:x-create=auto,rbind"),
         *("--mount", "/lustre:/data:none:x-create=auto,rbind,ro"),
-        *("--mount", "/scratch/a:/scratch/a:none:x-create=auto,rbind"),
+        *("--mount", "/tmp:/tmp:none:x-create=auto,rbind"),
+        *("--mount", "/var/tmp:/var/tmp:none:x-create=auto,rbind"),
+        *("--mount", "/work:/work:none:x-create=auto,rbind"),
     )
     with pytest.raises(K2boxError, match="cannot mount /my work"):
         enroot.arguments("enroot", "/a.sqsh", plan_for("/my work"), "id")

@@ -4,27 +4,13 @@ import subprocess
 import sys
 
 import pytest
+from tests.unit.launch.conftest import task
 
 DOCTOR = """#!/bin/sh
 echo "$*" >>"${0%/*}/doctor.calls"
 echo '{"checks": [{"id": "swoosh", "status": "STATUS", "detail": "no kernel", "fix": "rebuild"}]}'
 """
 NO_PREFLIGHT = ["--no-preflight"]
-
-
-def task(rank, tasks, nodes=1):
-    per_node = tasks // nodes
-    values = {
-        "JOB_ID": os.getpid(),
-        "STEP_ID": 0,
-        "STEP_NUM_NODES": nodes,
-        "STEP_NUM_TASKS": tasks,
-        "STEP_NODELIST": "localhost,other",
-        "PROCID": rank,
-        "NODEID": rank // per_node,
-        "LOCALID": rank % per_node,
-    }
-    return {f"SLURM_{name}": str(value) for name, value in values.items()}
 
 
 def envs_of_tasks(bench, launcher, tasks, nodes):
@@ -103,7 +89,7 @@ def test_the_warning_arrives_as_the_signal_that_was_asked_for(bench):
 
 def test_only_the_job_s_gpus_are_passed_on(bench):
     bench.gpus(4)
-    given = {**task(0, 1), "CUDA_VISIBLE_DEVICES": "3,1"}
+    given = task(gpus="3,1")
     assert bench.env_in_job(options=NO_PREFLIGHT, env=given)["CUDA_VISIBLE_DEVICES"] == "3,1"
     none = bench.env_in_job(env=task(0, 1))
     assert (none["CUDA_VISIBLE_DEVICES"], none["NVIDIA_VISIBLE_DEVICES"]) == ("", "void")
@@ -186,12 +172,11 @@ def test_a_shadow_in_a_recipe_s_working_directory_is_found(bench):
     assert "my_random.py" in bench.call(*doctor, status=1).stdout
 
 
-def test_a_link_out_of_the_mounts_warns_or_if_the_command_names_it_stops(bench, tmp_path):
-    (tmp_path / "corpus/fbank").mkdir(parents=True)
-    (bench.workdir / "data").symlink_to(tmp_path / "corpus")
-    assert f"--bind {tmp_path}/corpus" in bench.run("true").stderr
+def test_a_link_out_of_the_mounts_warns_or_if_the_command_names_it_stops(bench):
+    (bench.workdir / "data").symlink_to("/var/cache")
+    assert "--bind /var/cache" in bench.run("true").stderr
     assert "not mounted" in bench.run("true", "--dir=data/fbank", status=1).stderr
-    bound = bench.run("true", "--dir=data/fbank", options=["--bind", tmp_path / "corpus"])
+    bound = bench.run("true", "--dir=data/fbank", options=["--bind", "/var/cache"])
     assert "not mounted" not in bound.stderr
 
 
@@ -204,6 +189,7 @@ def test_enroot_starts_the_file_where_it_can_and_else_unpacks_it(bench):
         bench.program(name, "")
     bench.run("env")
     assert (bench.bin / "enroot.calls").read_text().split() == ["create", "start", "start"]
+    assert "unpacking" in bench.run("env", env=task()).stderr  # where TERM would reach its mounts
 
 
 def test_a_file_with_no_record_is_refused(bench):

@@ -1,6 +1,6 @@
 import pytest
 
-from k2box.node.slurm import Step, current_step, first_host
+from k2box.node.slurm import Step, current_step, first_host, signals_every_process
 
 
 def slurm(**values):
@@ -40,3 +40,17 @@ def test_a_task_of_an_uneven_step():
         "7", "1", restarts=2, job_nodes=4, nodes=3, node_rank=2, tasks=11, rank=9,
         local_tasks=3, local_rank=1, first_host="n2", cpus=4,
     )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [
+        ("0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0", False),
+        ("6:freezer:/slurm/uid_1/job_7/step_batch\n0::/system.slice/slurmd.service", False),
+        ("6:freezer:/\n3:cpuset:/slurm/uid_1/job_7/step_0\n0::/system.slice/slurmd.service", True),
+    ],
+)
+def test_whether_slurm_signals_every_process(tmp_path, monkeypatch, groups, expected):
+    monkeypatch.setenv("SLURMD_NODENAME", "gpu07")
+    (tmp_path / "cgroup").write_text(groups)
+    assert signals_every_process(tmp_path) == expected

@@ -10,8 +10,10 @@ import os
 import re
 import shlex
 import shutil
+import zlib
 from pathlib import Path
 
+from k2box import paths
 from k2box.launch.env_values import write_private
 from k2box.node.filesystems import read_kernel_file
 
@@ -36,11 +38,14 @@ def protected_config(executable: str, path: str, folder: Path) -> Path | None:
     theirs = theirs if "$PATH:" in theirs else f"{bundled}:{theirs}"
     search = theirs.replace("$PATH:", f"{bundled}:{path}:")
     folder.mkdir(exist_ok=True)
+    wrappers = folder
+    if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        wrappers = paths.cache_dir() / "fuse-wrappers" / f"{zlib.crc32(os.fsencode(search)):08x}"
+        wrappers.mkdir(parents=True, exist_ok=True)
     for name in _PROGRAMS:
         if program := shutil.which(name, path=search):
             wrapper = _WRAPPER.format(program=shlex.quote(program))
-            if not os.access(write_private(folder / name, wrapper, mode=0o700), os.X_OK):
-                return None  # scratch is mounted noexec
+            write_private(wrappers / f"{name}{folder.name}", wrapper, 0o700).rename(wrappers / name)
     # Without "$PATH:", the bundled programs would come first again.
-    ours = f"binary path = {folder}:{theirs}" + ":$PATH:" * ("$PATH:" not in theirs)
+    ours = f"binary path = {wrappers}:{theirs}" + ":$PATH:" * ("$PATH:" not in theirs)
     return write_private(folder / "apptainer.conf", f"{_BINARY_PATH.sub('', settings)}\n{ours}\n")
