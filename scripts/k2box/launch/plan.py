@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from k2box.launch.host import Host, Workspace
-from k2box.launch.launchers import Rendezvous, launched_command, ranks_in_task, rendezvous_env
+from k2box.launch.launchers import (
+    Rendezvous,
+    card_env,
+    launched_command,
+    ranks_in_task,
+    rendezvous_env,
+)
 from k2box.launch.mounts import Mount, mount_holding
 from k2box.launch.request import Request
 
@@ -19,6 +26,7 @@ _INHERITED_PREFIXES = (
 _INHERITED_NAMES = {
     "CUDA_DEVICE_ORDER", "CUDA_LAUNCH_BLOCKING", "LOGNAME", "PYTHONUNBUFFERED", "TERM", "TZ",
 }  # fmt: skip
+_GPU_CHOICES = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")  # they have chosen host.gpus
 _LONGEST_TMPDIR = 70  # DataLoader workers put sockets there, whose paths end at 107 bytes
 
 
@@ -50,28 +58,30 @@ def make_plan(
     defaults = {**host.nccl, **thread_settings(host.cpus, ranks, host.environ)}
     if host.step:
         defaults["PYTHONUNBUFFERED"] = "1"  # or a killed job's log would lack its last lines
-    if host.gpus:
-        defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as nvidia-smi and Slurm number them
     env = {
         "K2BOX_SCRATCH": str(scratch),
         "TMPDIR": str(scratch) if len(bytes(scratch)) <= _LONGEST_TMPDIR else "/tmp",
         **rendezvous_env(request, meet, host.step),
+        **card_env(request, host.step, host.cards),
         **{name: value for name, value in defaults.items() if name not in host.environ},
         **request.env,
     }
-    env.pop("CUDA_VISIBLE_DEVICES", None)  # it has chosen host.gpus
+    env = {name: value for name, value in env.items() if name not in _GPU_CHOICES}
+    if host.gpus:
+        # As nvidia-smi and Slurm number them. In another order, a number may be another job's card.
+        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     if python_path := import_path(request, workspace, host.environ):
         env["PYTHONPATH"] = python_path
-    inherited = _inherited_names(request, host) - {*env, "CUDA_VISIBLE_DEVICES"}
+    inherited = _inherited_names(request, host) - {*env, *_GPU_CHOICES}
     return Plan(
-        command=launched_command(request, meet, host.step, ranks),
+        command=launched_command(request, meet, host.step, ranks, host.cards),
         workdir=workspace.workdir,
         scratch=scratch,
         mounts=workspace.mounts,
         env=env,
         inherited=tuple(sorted(inherited)),
         gpus=tuple(gpu.uuid for gpu in host.gpus),
-        cuda_devices=_cuda_devices(host),
+        cuda_devices=",".join(gpu.cuda_name for gpu in host.gpus),
         shm_bytes=request.shm_bytes,
     )
 
@@ -90,17 +100,14 @@ def _inherited_names(request: Request, host: Host) -> set[str]:
     return {name for name in host.environ if name in wanted or name.startswith(_INHERITED_PREFIXES)}
 
 
-def _cuda_devices(host: Host) -> str:
-    """In the caller's own words where there are any: torch 1.13 miscounts a list of UUIDs."""
-    entries = host.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    if not any(entries):
-        entries = [str(gpu.index) for gpu in host.gpus]
-    return ",".join(entries[: len(host.gpus)])
-
-
 def import_path(request: Request, workspace: Workspace, environ: Mapping[str, str]) -> str:
-    """icefall's root, then the user's own folders, but no packages of the host's Python."""
-    entries = [entry for entry in environ.get("PYTHONPATH", "").split(":") if entry]
+    """The user's own folders, but no packages of the host's Python.
+
+    icefall's `export PYTHONPATH=ROOT:$PYTHONPATH` usually ends in an empty entry, and recipes rely
+    on it. Like ".", it means the folder in which each Python starts.
+    """
+    given = environ.get("PYTHONPATH", "")
+    entries = [entry or os.curdir for entry in given.split(":") if given]
     if "PYTHONPATH" not in (*request.env, *request.passed_env):
         entries = [
             entry
@@ -108,5 +115,6 @@ def import_path(request: Request, workspace: Workspace, environ: Mapping[str, st
             if mount_holding(workspace.workdir / entry, workspace.mounts)
             and not entry.rstrip("/").endswith(("site-packages", "dist-packages"))
         ]
-    root = [str(workspace.icefall)] if workspace.icefall else []
-    return ":".join(dict.fromkeys([*root, *entries]))
+    if workspace.icefall:
+        entries = [str(workspace.icefall), *entries, os.curdir]
+    return ":".join(dict.fromkeys(entries))
