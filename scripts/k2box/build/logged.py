@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from k2box.console import redact
 from k2box.errors import CheckFailed
 
 _ERROR = re.compile(r"\b[Ee]rror:|CMake Error|\bdpkg: error|: not found$")
@@ -38,7 +39,7 @@ def run_logged(
     )
     with process, log_path.open("w", buffering=1) as log:
         try:
-            for line in process.stdout or ():
+            for line in map(redact, process.stdout or ()):
                 log.write(f"{time.monotonic() - start:6.1f} {line}")
                 tail.append(line)
                 if len(errors) < 3 and _ERROR.search(line):

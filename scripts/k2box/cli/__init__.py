@@ -14,10 +14,11 @@ import signal
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
+from typing import NoReturn
 
 from k2box import __version__
-from k2box.console import say
+from k2box.console import redact, say
 from k2box.errors import K2boxError
 
 _COMMANDS_DIR = Path(__file__).parent / "commands"
@@ -27,6 +28,11 @@ _BUILD_EXTRA = {
 }  # fmt: skip
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redact(message))
+
+
 def command_files() -> dict[str, Path]:
     files = sorted(_COMMANDS_DIR.glob("[!_]*.py"))
     return {file.stem.replace("_", "-"): file for file in files}
@@ -34,7 +40,7 @@ def command_files() -> dict[str, Path]:
 
 def make_parser(configured: Collection[str]) -> argparse.ArgumentParser:
     """A parser that lists every command, and knows the options of the `configured` ones."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="k2box",
         description="Tested torch + k2 + lhotse images, and a launcher that starts them correctly.",
         epilog="Exit status: 0 fine, 1 a check failed or a finding was made, 2 bad usage or input.",
@@ -75,7 +81,17 @@ def _dispatch(arguments: list[str]) -> int:
     return status
 
 
+def _report_crash(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    """Through `say`, since a library's message may quote an address with its password."""
+    import traceback
+
+    say("".join(traceback.format_exception(kind, error, trace)).rstrip())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    sys.excepthook = _report_crash
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except K2boxError as error:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from k2box.console import redact
 from k2box.explain.logs import MARGIN, Window
 from k2box.explain.report import printable
 from k2box.explain.wording import Wording
@@ -54,17 +55,26 @@ class Passage:
 
     def place(self, position: int) -> Place:
         """The line at `position`, or the part of a long line around it."""
-        earliest = max(0, position - _QUOTE_BEFORE)
-        before = re.split(r"[\r\n]", self._shown[earliest:position])
-        after = re.split(r"[\r\n]", self._shown[position : position + _QUOTE_LENGTH])
-        cut_before = "..." if earliest and len(before) == 1 else ""
-        cut_after = "..." if len(after[0]) == _QUOTE_LENGTH else ""
+        text, at = self._redacted_line(position)
+        earliest = max(0, at - _QUOTE_BEFORE)
+        before, after = text[earliest:at], text[at : at + _QUOTE_LENGTH]
+        cut_before = "..." if earliest else ""
+        cut_after = "..." if len(after) == _QUOTE_LENGTH else ""
         return Place(
             file=self._file,
             line=self._window.line + self._shown.count("\n", 0, position),
             offset=self.offset(position),
-            text=printable(cut_before + before[-1] + after[0] + cut_after).strip(),
+            text=printable(cut_before + before + after + cut_after).strip(),
         )
+
+    def _redacted_line(self, position: int) -> tuple[str, int]:
+        """More than is quoted, so that no cut splits a password, and where `position` is in it."""
+        before = self._shown[max(0, position - MARGIN) : position]
+        after = self._shown[position : position + MARGIN]
+        before = before.rpartition("\n")[2].rpartition("\r")[2]
+        after = after.partition("\n")[0].partition("\r")[0]
+        line = redact(before + after)
+        return line, min(len(redact(before)), len(line))
 
 
 def _blank(text: str, spans: list[tuple[int, int]]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from k2box.console import redact
 from k2box.errors import K2boxError
 from k2box.files import read_text
 from k2box.lock.wanted import DEBIAN_NAME, parse_requirement
@@ -42,7 +43,8 @@ class ExtrasFile:
 def read_extras_file(path: Path) -> ExtrasFile:
     python: list[Requirement] = []
     debian: list[str] = []
-    for place, line in _lines(path, _MAX_NESTING):
+    for place, text in _lines(path, _MAX_NESTING):
+        line = redact(text)  # a line with an address is refused, and quoted in part
         if apt := _APT.match(line):
             debian += (_debian_name(name, place) for name in apt[1].replace(",", " ").split())
         elif line.startswith("-") or " --" in line:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from k2box.catalog.table import Table
-from k2box.console import warn
+from k2box.console import redact, warn
 from k2box.errors import K2boxError
 from k2box.files import parse_json_object, read_text
 from k2box.registry.reference import DOCKER_HUB, Reference
@@ -121,7 +121,7 @@ def _ask_helper(helper: str, server: str) -> Login | None:
     if done.returncode:
         complaint = (done.stdout + done.stderr).strip()
         if "credentials not found" not in complaint:
-            warn(f"{program} gave no login for {server}: {complaint[:200]}")
+            warn(f"{program} gave no login for {server}: {redact(complaint)[:200]}")
         return None
     try:
         answer: Mapping[str, Any] = json.loads(done.stdout)

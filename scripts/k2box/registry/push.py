@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from k2box.catalog.manifest import Manifest
 from k2box.catalog.record import Record, sbom_path
-from k2box.console import say, warn
+from k2box.console import redact, say, warn
 from k2box.errors import CheckFailed, K2boxError
 from k2box.registry.attachments import RECORD, SBOM, read_record
 from k2box.registry.image import Image
@@ -40,7 +40,7 @@ def destination(registry: str) -> Reference:
         reference = None
     if reference is None or not reference.registry:
         raise K2boxError(
-            f"{registry[:200]!r} is not a registry",
+            f"{redact(registry)[:200]!r} is not a registry",
             "Give a host with a dot or a port, then an optional path in lower case, and no tag:",
             "make push GPU=a40 REGISTRY=registry.example.org/speech",
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
+from k2box.console import redact
 from k2box.errors import K2boxError
 
 FORMS = ("sif", "sqsh")
@@ -21,7 +22,8 @@ def form_of(file_name: str) -> str | None:
 
 
 def is_image_file(text: str) -> bool:
-    return text.startswith(("/", ".")) or form_of(text) is not None
+    file = text.partition("@sha256:")[0]
+    return text.startswith(("/", ".")) or form_of(file) is not None
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,13 @@ class Reference:
     def parse(cls, text: str) -> Reference:
         def invalid(why: str) -> K2boxError:
             return K2boxError(
-                f"{text[:200]!r} is not an image name",
+                f"{redact(text)[:200]!r} is not an image name",
                 f"{why}.",
                 "Write it like registry.example.org/speech/k2box:a40, k2box:a40 or ./k2box.sif",
             )
 
+        if redact(text) != text and "@" in text.partition("@sha256:")[0]:
+            raise invalid("Leave out the login, and give it to `docker login` or `podman login`")
         if len(text) > _MAX_LENGTH:
             raise invalid(f"The limit is {_MAX_LENGTH} characters")
         name, at, digest = text.strip().removeprefix("docker://").partition("@")
