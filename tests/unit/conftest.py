@@ -31,6 +31,14 @@ def refused(capsys):
 
 
 class _Files(http.server.SimpleHTTPRequestHandler):
+    def send_head(self):
+        if self.server.login and self.headers["Authorization"] != self.server.login:
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", "Basic")
+            self.send_header("Content-Length", "0")
+            return self.end_headers()
+        return super().send_head()
+
     def copyfile(self, source, output):
         data = source.read()
         self.server.requests.append(self.path)
@@ -49,6 +57,7 @@ def mirror(tmp_path, monkeypatch):
     handler = functools.partial(_Files, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.folder, server.cut, server.requests = folder, False, []
+        server.login = None  # the Authorization header that it demands
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

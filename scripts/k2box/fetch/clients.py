@@ -14,6 +14,7 @@ from k2box.fetch import pypi_pages
 from k2box.fetch.transfer import TransferError, download, http_session, run_client
 from k2box.lock import conda_settings, pypi_settings
 from k2box.lock.debian_mirror import debian_mirror
+from k2box.lock.mirror_login import apt_login
 from k2box.lock.model import LockedFile
 from k2box.lock.resolve_wheels import GLIBC_MINOR, fits_python, platforms
 
@@ -46,10 +47,11 @@ def _suits_pip(file: LockedFile, python: str) -> bool:
 
 
 def _with_apt(folder: Path, files: Sequence[LockedFile], stop: threading.Event) -> None:
-    command = [str(_APT_HELPER), "-qq", "-o", "Acquire::Retries=2", "download-file"]
+    mirror, login = apt_login(debian_mirror(), folder)
+    command = [str(_APT_HELPER), "-qq", *login, "-o", "Acquire::Retries=2", "download-file"]
     for file in files:
         # An empty hash leaves the check to the cache, whose error says more.
-        command += [f"{debian_mirror()}/{quote(file.file)}", str(folder / file.basename), ""]
+        command += [f"{mirror}/{quote(file.file)}", str(folder / file.basename), ""]
     run_client(command, stop)
 
 

@@ -14,12 +14,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from k2box.console import human_size, say
+from k2box.console import human_size, redact, say
 from k2box.errors import CheckFailed
 from k2box.fetch import store
 from k2box.fetch.clients import download_into
 from k2box.fetch.transfer import TransferError
 from k2box.lock.debian_mirror import debian_mirror
+from k2box.lock.mirror_login import remove_open_index_caches
 from k2box.lock.model import LockedFile
 
 _CONNECTIONS = 8
@@ -36,6 +37,7 @@ Batch = Sequence[LockedFile]
 
 def fetch(files: Iterable[LockedFile], python: str = "") -> None:
     """Leave every file in the cache, verified. `python` is the version that wheels are for."""
+    remove_open_index_caches()
     wanted = list(dict.fromkeys(files))
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
         missing = [file for file, held in zip(wanted, pool.map(store.holds, wanted)) if not held]
@@ -132,7 +134,7 @@ def _explain(batch: Batch, client_output: str) -> CheckFailed:
     names = [file.basename for file in named or batch]
     return CheckFailed(
         f"cannot fetch {', '.join(names[:3])}{' and others' if names[3:] else ''}",
-        "\n".join(line[:300] for line in client_output.splitlines()[-4:]),
+        "\n".join(line[:300] for line in redact(client_output).splitlines()[-4:]),
         f"Check the network and {_MIRROR_SETTINGS[batch[0].kind]}, then run this again.",
         "If the mirror has dropped the file, build from an archive that `make bundle` wrote",
         "(make image BUNDLE=FILE), or lock what the mirror has now (make lock UPGRADE=NAME).",

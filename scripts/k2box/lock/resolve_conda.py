@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 from collections.abc import Iterable, Sequence
+from urllib.parse import urlsplit
 
 import rattler
 from rattler import exceptions
+from rattler.networking import AddHeadersMiddleware
 
-from k2box import paths
 from k2box.errors import K2boxError
 from k2box.lock.conda_settings import channel_url
+from k2box.lock.mirror_login import index_cache, split_login
 from k2box.lock.model import LockedFile
 
 # The oldest host that the tools must run on is one of the Enterprise Linux 8 family.
@@ -36,8 +39,10 @@ def resolve_conda(request: Sequence[str], keep: Iterable[LockedFile]) -> list[Lo
 
 
 async def _solve(request: Sequence[str], keep: dict[str, str]) -> list[rattler.RepoDataRecord]:
-    gateway = rattler.Gateway(cache_dir=paths.cache_dir() / "conda-index")
-    channels = [rattler.Channel(channel_url())]
+    url, login = split_login(channel_url())  # rattler writes the address into its cache
+    client = _client_with_login(url, *login) if login else None
+    gateway = rattler.Gateway(cache_dir=index_cache("conda-index"), client=client)
+    channels = [rattler.Channel(url)]
     known = await gateway.query(channels, _PLATFORMS, list(keep.values()), recursive=False)
     return await rattler.solve(
         channels,
@@ -51,6 +56,14 @@ async def _solve(request: Sequence[str], keep: dict[str, str]) -> list[rattler.R
             )
             for name, version in _HOST.items()
         ],
+    )
+
+
+def _client_with_login(url: str, user: str, password: str) -> rattler.Client:
+    header = {"Authorization": f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"}
+    mirror = urlsplit(url).hostname
+    return rattler.Client(
+        [AddHeadersMiddleware(lambda host, _: header if host.strip("[]") == mirror else None)]
     )
 
 

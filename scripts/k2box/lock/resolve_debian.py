@@ -12,10 +12,10 @@ from pathlib import Path
 
 from debian.deb822 import Deb822
 
-from k2box import paths
 from k2box.errors import K2boxError
 from k2box.host_programs import ensure_package_file
 from k2box.lock.debian_mirror import debian_mirror
+from k2box.lock.mirror_login import apt_login, index_cache
 from k2box.lock.model import LockedFile
 from k2box.lock.wanted import DEBIAN_NAME
 
@@ -84,12 +84,13 @@ def _updated_options(suite: str) -> list[str]:
             "Lock on Debian or Ubuntu, or in a stock Debian container. Building needs no apt.",
         )
     keyring = ensure_package_file(_KEYRING, "debian-archive-keyring")
-    state = paths.cache_dir() / "apt" / suite
+    state = index_cache("apt") / suite
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     (state / "empty").mkdir(exist_ok=True)
     (state / "status").touch()
+    mirror, login = apt_login(debian_mirror(), state)
     (state / "sources.list").write_text(
-        f"deb [arch=amd64 signed-by={keyring}] {debian_mirror()} {suite} main\n"
+        f"deb [arch=amd64 signed-by={keyring}] {mirror} {suite} main\n"
     )
     settings = {
         "Dir::State": state,
@@ -105,6 +106,7 @@ def _updated_options(suite: str) -> list[str]:
         "Acquire::Languages": "none",
     }
     options = [part for key, value in settings.items() for part in ("-o", f"{key}={value}")]
+    options += login
     _run(["apt-get", *options, "update", "--error-on=any"])
     return options
 
