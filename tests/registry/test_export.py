@@ -7,15 +7,17 @@ from tests.registry.tiny_images import GREETING
 
 def test_an_exported_file_works_as_the_image_at_another_site(builder, user, old, engine):
     builder.has_tested(old)
-    builder.k2box("export", old.tag, "-o", "k2box a40.sif")
+    folder = builder.home / "it's $here"
+    folder.mkdir()
+    builder.k2box("export", old.tag, "-o", f"{folder.name}/k2box a40.sif")
     assert not engine.call("ps", "--all", "--quiet", "--filter", f"ancestor={old.tag}")
-    assert not list(builder.home.glob(".k2box*"))
+    assert not list(folder.glob(".k2box*"))
 
-    shutil.copy(builder.home / "k2box a40.sif", user.home)
+    shutil.copy(folder / "k2box a40.sif", user.home)
     assert "k2box a40.sif.json" in user.k2box("pull", "k2box a40.sif", status=1).stderr
     assert not user.json("pull", "k2box a40.sif", "--allow-untested")["tested"]
 
-    sidecar = shutil.copy(builder.home / "k2box a40.sif.json", user.home)
+    sidecar = shutil.copy(folder / "k2box a40.sif.json", user.home)
     opened = user.json("pull", "k2box a40.sif")
     assert opened["tested"] and opened["path"] == str(user.home / "k2box a40.sif")
     with open(sidecar) as stream:

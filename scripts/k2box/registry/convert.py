@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from k2box.registry import runtime_files
 from k2box.registry.flatten import flatten
 from k2box.registry.programs import Apptainer, Mksquashfs, failure, run_in
 from k2box.registry.source import Layer, Source
+from k2box.registry.work_dir import work_dir_in
 
 COMPRESSION_VARIABLE = "K2BOX_COMPRESSION"
 _COMPRESSION_LEVELS = {"zstd": "1", "gzip": "1"}
@@ -51,7 +53,10 @@ class Converter:
         if self._apptainer is None:
             layers = [*source.layers, runtime_files.enroot_layer(source.config)]
             return self._squash(layers, work_dir)
-        beneath = runtime_files.apptainer_layer(self._apptainer, source.config, work_dir)
+        # Apptainer puts a sandbox's path into a shell script unquoted.
+        plain = shlex.quote(str(work_dir)) == str(work_dir)
+        with work_dir_in(work_dir if plain else Path(tempfile.gettempdir())) as folder:
+            beneath = runtime_files.apptainer_layer(self._apptainer, source.config, folder)
         squashfs, sif = self._squash([beneath, *source.layers], work_dir), work_dir / "sif.part"
         self._apptainer.call(work_dir, "sif", "new", sif.name)
         self._apptainer.call(work_dir, "sif", "add", *_SYSTEM_PARTITION, sif.name, squashfs.name)

@@ -12,7 +12,7 @@ from k2box.console import human_size, say
 from k2box.errors import K2boxError
 from k2box.files import write_text
 from k2box.registry.convert import Converter
-from k2box.registry.image import Image, open_file, sidecar_of
+from k2box.registry.image import Image, open_file, read_description, sidecar_of
 from k2box.registry.pull import Lookup
 from k2box.registry.reference import form_of
 from k2box.registry.work_dir import work_dir_in
@@ -45,6 +45,7 @@ def export(lookup: Lookup, output: Path | None, overwrite: bool = False) -> Imag
                 return exported
         raise K2boxError(f"{output} exists", "Choose another name, or replace it with --force.")
 
+    _refuse_foreign_sidecar(sidecar_of(output))
     with work_dir_in(output.parent) as work_dir:
         if source:
             converter = Converter(form)
@@ -57,3 +58,16 @@ def export(lookup: Lookup, output: Path | None, overwrite: bool = False) -> Imag
         os.replace(file, output)
     say(f"wrote {human_size(output.stat().st_size)}; keep {sidecar_of(output).name} beside it")
     return exported
+
+
+def _refuse_foreign_sidecar(sidecar: Path) -> None:
+    """Even with --force, which the user gives for the image file."""
+    if not os.path.lexists(sidecar):
+        return
+    try:
+        read_description(sidecar)
+    except K2boxError:
+        raise K2boxError(
+            f"{sidecar} exists, and is not an exported image's description",
+            "The test record would replace it. Choose another name, or move that file away.",
+        ) from None
