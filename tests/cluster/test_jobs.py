@@ -128,10 +128,12 @@ def test_the_gpu_checks_find_that_the_lab_s_cards_are_only_recorded(folder, tag)
 
 
 def test_bare_nodes_train_with_the_registry_stopped(lab, folder, tag):
-    folder.run(f"k2box pull {tag}")
+    pinned = json.loads(folder.run(f"k2box pull --json {tag}").stdout)["image"]
     with lab.apptainer_only(), lab.registry_stopped():
         assert lab.run("command -v k2box", on="node1", check=False).returncode
-        job = folder.submit(tag, "--nodes 2 --launcher torchrun", "./train.py")
+        refused = folder.run(f"k2box submit {tag} -- ./train.py", check=False)
+        assert (refused.returncode, refused.stdout) == (1, "") and pinned in refused.stderr
+        job = folder.submit(pinned, "--nodes 2 --launcher torchrun", "./train.py")
         assert job.await_end() == "COMPLETED", job.log
         job.assert_learned(ranks=2)
         for node in lab.nodes:

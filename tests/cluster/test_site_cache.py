@@ -12,8 +12,7 @@ def test_listed_tags_are_converted_once_for_all_nodes_and_users(lab, push_tiny):
 
     assert play().changed == 1
     assert play().changed == 0
-    with lab.registry_stopped():
-        pulled = json.loads(lab.run(f"k2box pull --json {tag}", on="node2").stdout)
+    pulled = json.loads(lab.run(f"k2box pull --json {tag}", on="node2").stdout)
     assert pulled["path"].startswith("/shared/k2box/") and not pulled["changed"]
     versions = lab.run(f"srun --nodes=2 apptainer exec {pulled['path']} cat /version").stdout
     assert versions.split() == [tag.split("/")[1]] * 2

@@ -36,7 +36,7 @@ def test_users_start_the_admins_conversion(user, builder, site, relay, large_lay
     assert modes.pop("holds") == 0o1733 and set(modes.values()) == {0o755, 0o644}
 
     relay.interfere = lambda request: not request.reply(503)
-    assert user.k2box("pull", name).stdout == filled["path"]
+    assert user.k2box("pull", filled["image"]).stdout == filled["path"]
     assert user.cached_files() == [] and relay.downloads_of(large_layer) == 1
 
 

@@ -16,7 +16,6 @@ from k2box.registry.repository import Descriptor, Repository, digest_of
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
     monkeypatch.setattr(session, "_PAUSES_SECONDS", (0, 0))
-    monkeypatch.setattr(session, "_IMPATIENT_SECONDS", 0.2)
 
 
 @pytest.fixture
@@ -100,15 +99,15 @@ def test_the_login_does_not_follow_a_redirect_to_storage(
     assert seen_by_storage == [None]
 
 
-def test_a_silent_registry_does_not_hold_up_a_cached_image(user, relay, monkeypatch, capsys):
-    digest = user.json("pull", f"{relay.name}:a40")["digest"]
+def test_a_silent_registry_stops_a_moving_tag_and_names_the_cached_image(user, relay, monkeypatch):
+    cached = user.json("pull", f"{relay.name}:a40")["image"]
     monkeypatch.setenv("K2BOX_CACHE", str(user.cache))
+    monkeypatch.setattr(session, "_TIMEOUT_SECONDS", 0.2)
     done = threading.Event()
-    relay.requests.clear()
     relay.interfere = lambda request: done.wait(30)
     try:
-        assert resolve(f"{relay.name}:a40").digest == digest
+        with pytest.raises(CheckFailed, match="cannot reach the registry") as raised:
+            resolve(f"{relay.name}:a40")
+        assert raised.value.details[-1] == resolve(cached).name == cached
     finally:
         done.set()
-    assert len(relay.requests) <= 1
-    assert "using the cached" in capsys.readouterr().err

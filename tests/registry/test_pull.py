@@ -231,12 +231,19 @@ def test_a_damaged_file_in_the_cache_is_fetched_again(user, relay):
     assert user.version_in(path) == "old"
 
 
-def test_a_cached_image_starts_while_the_registry_is_down(user, builder, registry, old):
-    name = builder.push(old, registry.host)["moving_tag"]
+def test_while_the_registry_is_down_only_a_pinned_image_starts(user, builder, registry, old):
+    pushed = builder.push(old, registry.host)
+    name = pushed["moving_tag"]
     path = user.k2box("pull", name).stdout
     registry.stop()
-    offline = user.k2box("pull", name)
-    assert offline.stdout == path and "using the cached" in offline.stderr
+    for command in (
+        ["pull", name],
+        ["run", name, "--", "true"],
+        ["submit", "--print", name, "--", "true"],
+    ):
+        refused = user.k2box(*command, status=1)
+        assert not refused.stdout and pushed["image"] in refused.stderr
+    assert user.k2box("pull", pushed["image"]).stdout == path
     assert "cannot reach the registry" in builder.k2box("pull", name, status=1).stderr
 
 
@@ -250,7 +257,7 @@ def test_an_engine_gets_the_image_by_digest(user, relay, old, engine, published,
     assert image.name == f"{relay.name}@{published[0]['digest']}"
     assert engine.image_id(image.name) == old.id
     relay.interfere = lambda request: request.reply(503) or True
-    assert fetch_into(engine, f"{relay.name}:a40") == image
+    assert fetch_into(engine, image.name) == image
 
 
 def test_a_missing_tag_and_a_bad_setting_get_a_next_step(user, relay):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from k2box.console import human_size, say, warn
+from k2box.console import human_size, say
 from k2box.engines import Engine
 from k2box.errors import K2boxError
 from k2box.registry.cache import Cache
@@ -44,7 +44,7 @@ def fetch(
 def current_digest(
     text: str, form: str = "sif", *, site_cache: Path | None = None, allow_untested: bool = False
 ) -> str:
-    """Where a tag points now or, while the registry is down, to which cached image it did."""
+    """Where a tag points now."""
     return Lookup(text, caches_for(site_cache), allow_untested).digest(form)
 
 
@@ -130,12 +130,17 @@ class Lookup:
         if known and known.immutable_tag == self.reference.tag:
             return known.digest
         try:
-            return self._origin.digest(patient=known is None)
+            return self._origin.digest()
         except K2boxError as error:
             if known is None or isinstance(error, NoSuchImage):
                 raise
-            warn(f"{error.what}; using the cached {self.reference} ({known.digest[:19]})")
-            return known.digest
+            cached = known.name if self.reference.registry else known.path or known.name
+            raise type(error)(
+                error.what,
+                *error.details,
+                f"{self.reference} may have moved since it was cached. To use that image, name it:",
+                str(cached),
+            ) from None
 
     def cached(self, digest: str, form: str | None) -> Image | None:
         for cache in self._caches:

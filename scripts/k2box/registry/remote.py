@@ -62,8 +62,7 @@ class RegistryOrigin:
         self._reference = reference
         self.repository = Repository(reference)
 
-    def digest(self, patient: bool = True) -> str:
-        self.repository.session.patient = patient
+    def digest(self) -> str:
         digest = self.repository.resolve(self._reference.tag)
         if digest is None:
             raise self._missing(self._reference)
@@ -71,7 +70,6 @@ class RegistryOrigin:
 
     def source(self, digest: str) -> Source:
         repository, pinned = self.repository, self._reference.pinned(digest)
-        repository.session.patient = True
         published = look_up(repository, digest)
         if published is None:
             raise self._missing(pinned)

@@ -21,8 +21,7 @@ from k2box.registry.reference import DOCKER_HUB, Reference
 
 Body = Union[bytes, Iterable[bytes]]
 NETWORK_ERRORS = (OSError, HTTPException)
-_PATIENT_SECONDS = 60.0
-_IMPATIENT_SECONDS = 3.0
+_TIMEOUT_SECONDS = 60.0
 # A registry answers an upload only once it has stored it, which may mean copying it.
 _STORED_BYTES_PER_SECOND = 5e6
 _PAUSES_SECONDS = (0.5, 2.0, 5.0)
@@ -35,7 +34,6 @@ _MAX_REPLY_BYTES = 1 << 20
 class Session:
     def __init__(self, reference: Reference, actions: str = "pull", engine: str | None = None):
         self.reference = reference
-        self.patient = True  # False when a cached image can stand in: no retries, a short wait
         self._scope = f"repository:{reference.repository}:{actions}"
         self._engine = engine
         self._host = (
@@ -69,7 +67,7 @@ class Session:
         body: Body | None = None,
     ) -> HTTPResponse:
         """A reply with status 2xx or 404. `target` is a URL, or a path in the repository."""
-        pauses = list(_PAUSES_SECONDS if self.patient else ())
+        pauses = list(_PAUSES_SECONDS)
         while True:
             try:
                 reply = self._authorized(method, target, headers or {}, body)
@@ -178,7 +176,7 @@ class Session:
     ) -> HTTPResponse:
         headers = {"User-Agent": f"k2box/{__version__}", **headers}
         request = urllib.request.Request(url, body, headers, method=method)
-        timeout = _PATIENT_SECONDS if self.patient else _IMPATIENT_SECONDS
+        timeout = _TIMEOUT_SECONDS
         timeout += int(headers.get("Content-Length", 0)) / _STORED_BYTES_PER_SECOND
         reply: HTTPResponse = self._opener.open(request, timeout=timeout)
         return reply

@@ -30,7 +30,7 @@ class Source:
 class Origin(Protocol):
     """Where one reference leads."""
 
-    def digest(self, patient: bool = True) -> str:
+    def digest(self) -> str:
         """What the reference's tag points to now."""
 
     def source(self, digest: str) -> Source:
