@@ -12,7 +12,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,7 @@ class Hold:
     kind: str  # "job" or "process"
     place: str  # the cluster, or the machine
     holder: str  # the job's id, or the process's id and start time
+    uid: str
     file: Path
 
     def __str__(self) -> str:
@@ -49,7 +50,8 @@ def hold_for_job(image: Image, job_id: str) -> None:
     """Spare a cached image until the job leaves the queue. Takes what `sbatch --parsable` says."""
     if holds_dir := holds_dir_of(image):
         job, _, cluster = job_id.strip().partition(";")
-        _mark(holds_dir, image.digest, "job", cluster or _this_cluster() or "", job)
+        cluster = cluster or _slurm_config().get("ClusterName", "")
+        _mark(holds_dir, image.digest, "job", cluster, job)
 
 
 def holds_dir_of(image: Image) -> Path | None:
@@ -60,8 +62,8 @@ def holds_dir_of(image: Image) -> Path | None:
 
 def holds_in(holds_dir: Path) -> Iterator[Hold]:
     for file in holds_dir.glob("*+*+*+*+*"):
-        digest, kind, place, holder, *_ = file.name.split("+")
-        yield Hold(f"sha256:{digest}", kind, place, holder, file)
+        digest, kind, place, holder, uid, *_ = file.name.split("+")
+        yield Hold(f"sha256:{digest}", kind, place, holder, uid, file)
 
 
 class Holders:
@@ -70,22 +72,49 @@ class Holders:
     def is_alive(self, hold: Hold) -> bool:
         if hold.kind == "process" and hold.place == _this_machine():
             return _is_running(hold.holder)
-        if hold.kind == "job" and self._jobs is not None and hold.place in ("", self._cluster):
+        if hold.kind == "job" and self._sees(hold) and self._jobs is not None:
             return hold.holder in self._jobs
         try:
             return time.time() - hold.file.lstat().st_mtime < UNCHECKED_DAYS * 86400
         except FileNotFoundError:
             return False
 
+    def _sees(self, hold: Hold) -> bool:
+        """With PrivateData=jobs, squeue leaves out the jobs of other users."""
+        hidden = "jobs" in self._config.get("PrivateData", "") and os.getuid() != 0
+        here = hold.place in ("", _plain(self._config.get("ClusterName", "")))
+        return here and (not hidden or hold.uid == str(os.getuid()))
+
     @cached_property
-    def _cluster(self) -> str:
-        return _plain(_this_cluster() or "")
+    def _config(self) -> dict[str, str]:
+        return _slurm_config()
 
     @cached_property
     def _jobs(self) -> set[str] | None:
         # %F is the id of a whole array, which is what sbatch prints.
         listing = _ask_slurm("squeue", "--noheader", "--all", "--format=%A %F")
         return None if listing is None else set(listing.split())
+
+
+def wanted_by_queue(holds: Iterable[Hold], all_users: bool) -> dict[str, str]:
+    """The digests that queued jobs need, each with one job. A job that sbatch took has no hold.
+
+    Slurm shows a script only to its owner and its operators. Where it will not, the job may need
+    any image that its owner's jobs have held.
+    """
+    whose = () if all_users else (f"--user={os.getuid()}",)
+    columns = "--Format=ArrayJobID:24,UserID:24,BatchFlag:4"
+    listing = _ask_slurm("squeue", "--noheader", "--all", *whose, columns) or ""
+    held = {(hold.uid, hold.digest) for hold in holds if hold.kind == "job"}
+    wanted = {}
+    for job, uid in dict.fromkeys(re.findall(r"^(\d+) +(\d+) +[1-9]", listing, re.MULTILINE)):
+        if script := _ask_slurm("scontrol", "write", "batch_script", job, "-"):
+            for digits in re.findall(r"sha256[-:]([0-9a-f]{64})", script):
+                wanted[f"sha256:{digits}"] = f"in use by job {job}"
+        else:
+            for digest in (digest for owner, digest in held if owner == uid):
+                wanted.setdefault(digest, f"job {job} may use it, and Slurm hides its script")
+    return wanted
 
 
 def open_files() -> dict[str, int]:
@@ -143,10 +172,9 @@ def _is_running(holder: str) -> bool:
     return True
 
 
-def _this_cluster() -> str | None:
+def _slurm_config() -> dict[str, str]:
     settings = _ask_slurm("scontrol", "show", "config") or ""
-    match = re.search(r"^ClusterName\s*=\s*(\S+)", settings, re.MULTILINE)
-    return match[1] if match else None
+    return dict(re.findall(r"^(\w+) *= *(\S+)", settings, re.MULTILINE))
 
 
 def _ask_slurm(*command: str) -> str | None:
@@ -154,7 +182,7 @@ def _ask_slurm(*command: str) -> str | None:
     env = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
     try:
         done = subprocess.run(
-            command, env=env, capture_output=True, text=True, timeout=_SLURM_DEADLINE_SECONDS
+            command, env=env, capture_output=True, errors="replace", timeout=_SLURM_DEADLINE_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired):
         return None

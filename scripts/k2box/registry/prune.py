@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Collection
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from k2box.errors import K2boxError
 from k2box.registry.cache import Cache
-from k2box.registry.holds import Hold, Holders, holds_in, open_files
+from k2box.registry.holds import Hold, Holders, holds_in, open_files, wanted_by_queue
 from k2box.registry.reference import Reference
 from k2box.registry.work_dir import PREFIX, remove_tree, work_dir_in
 
@@ -41,6 +42,9 @@ def prune(
     ended = {hold for hold in holds if not holders.is_alive(hold)}
     users = _readers(cache) | {hold.digest: str(hold) for hold in holds if hold not in ended}
 
+    # Slurm is asked for each job's script, so only once an image is about to go.
+    queued = functools.cache(lambda: wanted_by_queue(holds, all_users=cache.is_site))
+
     verdicts = []
     for digest in cache.digests():
         names = tuple(tag.reference for tag in tags if tag.digest == digest)
@@ -51,6 +55,8 @@ def prune(
             reason = "named by --keep"
         elif names and not everything:
             reason = "the latest of its tag"
+        elif digest in queued():
+            reason = queued()[digest]
         elif dry_run or _remove(cache, digest, ended):
             reason = ""
         else:
@@ -60,7 +66,14 @@ def prune(
     if not dry_run:
         removed = {verdict.digest for verdict in verdicts if not verdict.kept_because}
         forgotten = [tag.file for tag in tags if tag.digest in removed]
-        for file in (*forgotten, *(hold.file for hold in ended)):
+        # Each user's last job hold stays with its image, as that job's script may be reused.
+        kept = {verdict.digest for verdict in verdicts} - removed
+        last = {
+            (hold.digest, hold.uid): hold
+            for hold in sorted(ended, key=lambda hold: -_age_of(hold.file))
+            if hold.kind == "job" and hold.digest in kept
+        }
+        for file in (*forgotten, *(hold.file for hold in ended.difference(last.values()))):
             with contextlib.suppress(OSError):
                 file.unlink()
         _remove_leftovers(cache)

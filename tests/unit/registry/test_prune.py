@@ -57,6 +57,46 @@ def test_a_hold_that_cannot_be_checked_counts_for_a_month(cache, queue, program,
     assert reasons(cache) == [""]
 
 
+@pytest.fixture
+def resubmitted(program):
+    """Job 18 waits, and has no hold. Its script is None where Slurm refuses to show it."""
+
+    def queue_it(script, uid=None, settings=""):
+        row = f"18   {os.getuid() if uid is None else uid}   1"
+        program("squeue", f'case "$*" in *BatchFlag*) echo "{row}";; *) echo 18 18;; esac')
+        shown = f"echo '{script}'" if script else "exit 1"
+        config = f"printf 'ClusterName = lab\\n{settings}'"
+        program("scontrol", f'if [ "$1" = write ]; then {shown}; else {config}; fi')
+
+    return queue_it
+
+
+def test_a_script_given_to_sbatch_again_keeps_its_image(cache, resubmitted):
+    image, _ = store(cache, "1"), store(cache, "2")
+    resubmitted(f"image={image.path}")
+    assert reasons(cache) == ["in use by job 18", ""]
+
+
+def test_a_hidden_script_keeps_the_images_that_its_owner_has_used(site, resubmitted):
+    image, _ = store(site, "1", tag="a40"), store(site, "2", tag="h100")
+    resubmitted(None)
+    for job in ("16", "17"):
+        hold_for_job(image, job)
+    assert reasons(site) == ["the latest of its tag"] * 2
+    assert len(os.listdir(site.holds_dir)) == 1
+    assert reasons(site, everything=True) == ["job 18 may use it, and Slurm hides its script", ""]
+    resubmitted(None, uid=os.getuid() + 1)
+    assert reasons(site, everything=True) == [""]
+
+
+def test_a_job_that_slurm_hides_from_the_admin_keeps_its_hold(cache, resubmitted, monkeypatch):
+    resubmitted("true", settings="PrivateData = jobs,usage")
+    hold_for_job(store(cache), "17")
+    admin = os.getuid() + 1
+    monkeypatch.setattr(os, "getuid", lambda: admin)
+    assert reasons(cache) == ["in use by job 17 on lab"]
+
+
 def test_an_image_taken_into_use_during_the_prune_is_put_back(cache, monkeypatch):
     image = store(cache)
 
