@@ -1,11 +1,11 @@
 import json
-import socket
 import subprocess
 
 import kubernetes_validate
 import pytest
 import yaml
 
+FORMATS = ("docker", "compose", "kubernetes", "pyxis")
 COMMAND = ("python", "train.py", "--lr", "1e-4", "$(HOME) $USER", "y", "a: b\n#c")
 ESCAPED = ["python", "train.py", "--lr", "1e-4", "$$(HOME) $$USER", "y", "a: b\n#c"]
 SHOW = (
@@ -14,7 +14,8 @@ SHOW = (
 
 
 def printed(bench, form, *options, image="k2box:a40", **call):
-    return bench.call("run", "--print", form, *options, image, "--", *COMMAND, **call)
+    options = ("--print", form, "--allow-untested", *options)
+    return bench.call("run", *options, image, "--", *COMMAND, **call)
 
 
 def test_the_job_has_shm_a_gpu_and_scratch_and_fits_the_schema(bench):
@@ -62,9 +63,49 @@ def test_the_pyxis_lines_give_a_task_its_rank_and_its_arguments(bench):
     assert f"--container-mounts={bench.workdir}:{bench.workdir} " in script
 
 
-def test_with_the_registry_down_the_tag_is_printed_with_a_warning(bench):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        tag = f"127.0.0.1:{closed.getsockname()[1]}/k2box:a40"
-        done = printed(bench, "docker", image=tag)
-    assert tag in done.stdout and "neither pinned nor known to be tested" in done.stderr
+@pytest.mark.parametrize("form", FORMATS)
+def test_with_the_registry_down_no_tag_is_printed(bench, form, closed_url):
+    tag = f"{closed_url.removeprefix('http://')}/k2box:a40"
+    done = printed(bench, form, image=tag, status=1)
+    assert not done.stdout and "cannot reach the registry" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("form", "message"), [("kubernetes", "no registry"), ("docker", "has the")]
+)
+def test_a_local_tag_that_cannot_be_checked_is_not_printed(bench, form, message):
+    done = bench.call("run", "--print", form, "k2box:nowhere", "--", "true", status=2)
+    assert not done.stdout and message in done.stderr
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_no_secret_is_shown_and_none_is_passed_unasked(bench, form):
+    unasked = ["K2_TOKEN", "LHOTSE_S3_SECRET", "K2_MINE", "NCCL_API_KEY"]
+    env = dict.fromkeys([*unasked, "WANDB_API_KEY", "NCCL_ASKED"], "hunter2")
+    env["UCX_PROXY"] = "http://me:hunter2@proxy.example.org"
+    asked = ["WANDB_API_KEY", "NCCL_ASKED", "UNSET_HERE"]
+    done = printed(bench, form, *(f"--env={name}" for name in asked), env=env)
+    assert "hunter2" not in done.stdout + done.stderr
+    assert [name for name in (*asked, *unasked) if name in done.stdout] == asked
+    assert "K2_MINE" in done.stderr
+
+
+def test_the_job_takes_a_passed_name_from_a_secret(bench):
+    job = yaml.safe_load(printed(bench, "kubernetes", "--env", "TOKEN").stdout)
+    kubernetes_validate.validate(job, kubernetes_validate.latest_version(), strict=True)
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    source = {"secretKeyRef": {"name": "k2box", "key": "TOKEN"}}
+    assert {"name": "TOKEN", "valueFrom": source} in container["env"]
+
+
+@pytest.mark.parametrize(
+    ("form", "setting"),
+    [
+        ("docker", "--read-only"),
+        ("compose", "read_only: true"),
+        ("kubernetes", "readOnlyRootFilesystem: true"),
+        ("pyxis", "--container-readonly"),
+    ],
+)
+def test_the_root_is_read_only(bench, form, setting):
+    assert setting in printed(bench, form).stdout

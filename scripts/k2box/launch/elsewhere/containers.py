@@ -11,8 +11,7 @@ from typing import Any
 import yaml
 
 from k2box.catalog.manifest import MIN_SHM_BYTES
-from k2box.console import warn
-from k2box.errors import K2boxError
+from k2box.launch.elsewhere.variables import by_name, passed_names
 from k2box.launch.engine_flags import default_shm_bytes, limit_flags, mount_flag, user_flags
 from k2box.launch.host import Host, Workspace
 from k2box.launch.launchers import Rendezvous
@@ -23,20 +22,21 @@ from k2box.launch.runtimes.identity import identity
 from k2box.launch.shell import wrapped
 from k2box.node import limits
 from k2box.node.gpus import local_gpus
-from k2box.registry.reference import Reference
 
-_SCRATCH = Path("/tmp")  # the container's own
+# The only writable folder that is not the user's. Results saved in a writable /tmp would vanish.
+_SCRATCH = Path("/k2box-scratch")
+_SCRATCH_TMPFS = f"{_SCRATCH}:exec,mode=1777"  # a new volume would belong to root
 # /dev/shm is new at every start, even when a stopped container is started again.
 _MEET = Rendezvous(LOOPBACK, 29500, Path("/dev/shm/k2box-init"))
-_POD_SCRATCH = Path("/k2box-scratch")
+_SECRET = "k2box"
 _POD_CPUS_PER_GPU = 4
 _POD_SHM_BYTES = 8 * MIN_SHM_BYTES
 
 
-def _plan(request: Request, workspace: Workspace, host: Host, gpus: int, scratch: Path) -> Plan:
+def _plan(request: Request, workspace: Workspace, host: Host, gpus: int) -> Plan:
     request = replace(request, nproc_per_node=request.nproc_per_node or max(1, gpus))
-    plan = make_plan(request, workspace, host, scratch, _MEET)
-    return replace(plan, env={**identity(plan), **plan.env})
+    plan = make_plan(request, workspace, host, _SCRATCH, _MEET)
+    return by_name(replace(plan, env={**identity(plan), **plan.env}), request)
 
 
 def _gpus(request: Request) -> int:
@@ -46,11 +46,12 @@ def _gpus(request: Request) -> int:
 
 def docker(request: Request, workspace: Workspace, host: Host) -> str:
     gpus = _gpus(request)
-    plan = _plan(request, workspace, host, gpus, _SCRATCH)
+    plan = _plan(request, workspace, host, gpus)
     groups = [
         ["docker", "run", "--rm", "--init", "--entrypoint=", *user_flags("docker")],
         [f"--gpus={gpus}" if gpus else "--env=NVIDIA_VISIBLE_DEVICES=void"],
         limit_flags("docker", plan.shm_bytes),
+        ["--read-only", f"--tmpfs={_SCRATCH_TMPFS}"],
         *([mount_flag(*mount)] for mount in plan.mounts),
         [f"--workdir={plan.workdir}"],
         *([f"--env={name}"] for name in plan.inherited),
@@ -63,13 +64,15 @@ def docker(request: Request, workspace: Workspace, host: Host) -> str:
 
 def compose(request: Request, workspace: Workspace, host: Host) -> str:
     gpus = _gpus(request)
-    plan = _plan(request, workspace, host, gpus, _SCRATCH)
+    plan = _plan(request, workspace, host, gpus)
     ulimits = {"nofile": limits.raised_open_files(), "memlock": limits.raised_locked_memory()}
     service: dict[str, Any] = {
         "image": request.image,
         "entrypoint": [_literal(plan.command[0])],
         "command": [*map(_literal, plan.command[1:])],
         "init": True,
+        "read_only": True,
+        "tmpfs": [_SCRATCH_TMPFS],
         "user": f"{os.getuid()}:{os.getgid()}",
         "group_add": [*map(str, _other_groups())],
         "working_dir": _literal(plan.workdir),
@@ -94,17 +97,12 @@ def compose(request: Request, workspace: Workspace, host: Host) -> str:
 
 
 def kubernetes(request: Request, workspace: Workspace, host: Host) -> str:
-    for name in request.passed_env:
-        raise K2boxError(
-            f"a Job cannot take {name} from your environment",
-            f"Write --env {name}=VALUE, or add a Secret to the Job afterwards.",
-        )
-    if not Reference.parse(request.image).registry:
-        warn(f"the cluster cannot pull {request.image}; `make push` gives it a name that it can")
     gpus = 1 if request.gpus is None else request.gpus
     cpus = _POD_CPUS_PER_GPU * max(1, gpus)
-    plan = _plan(request, workspace, replace(host, cpus=cpus), gpus, _POD_SCRATCH)
-    env = {**{name: host.environ[name] for name in plan.inherited}, **plan.env}
+    plan = _plan(request, workspace, replace(host, cpus=cpus), gpus)
+    secret = passed_names(request)
+    env = {name: host.environ[name] for name in plan.inherited if name not in secret}
+    env.update(plan.env)
     if not gpus:
         env["NVIDIA_VISIBLE_DEVICES"] = "void"
     shm_size = f"{(plan.shm_bytes or _POD_SHM_BYTES) >> 20}Mi"
@@ -125,7 +123,14 @@ def kubernetes(request: Request, workspace: Workspace, host: Host) -> str:
         "image": request.image,
         "command": [*map(_literal, plan.command)],
         "workingDir": str(plan.workdir),
-        "env": [{"name": name, "value": _literal(value)} for name, value in env.items()],
+        "env": [
+            *({"name": name, "value": _literal(value)} for name, value in env.items()),
+            *(
+                {"name": name, "valueFrom": {"secretKeyRef": {"name": _SECRET, "key": name}}}
+                for name in secret
+            ),
+        ],
+        "securityContext": {"readOnlyRootFilesystem": True},
         "resources": {"requests": {"cpu": str(cpus)}, "limits": {"nvidia.com/gpu": str(gpus)}},
         "volumeMounts": mounts,
     }
@@ -146,7 +151,11 @@ def kubernetes(request: Request, workspace: Workspace, host: Host) -> str:
         "metadata": {"name": "k2box"},
         "spec": {"backoffLimit": 0, "template": {"spec": pod}},
     }
-    return "# Each hostPath must be on the node. Otherwise put a claim in its place.\n" + _yaml(job)
+    notes = ["Each hostPath must be on the node. Otherwise put a claim in its place."]
+    if secret:
+        files = " ".join(f'--from-file={name}=<(printf %s "${name}")' for name in secret)
+        notes.append(f"First, in bash: kubectl create secret generic {_SECRET} {files}")
+    return "".join(f"# {note}\n" for note in notes) + _yaml(job)
 
 
 def _other_groups() -> list[int]:

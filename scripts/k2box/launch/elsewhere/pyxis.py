@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from k2box.errors import K2boxError
+from k2box.launch.elsewhere.variables import by_name
 from k2box.launch.host import Host, Workspace
 from k2box.launch.launchers import Rendezvous, torchrun_tail
 from k2box.launch.plan import make_plan
@@ -37,6 +38,7 @@ def script(request: Request, workspace: Workspace, host: Host) -> str:
     refuse_unmountable(workspace.mounts)
     as_spawned = replace(request, launcher="spawn")
     plan = make_plan(as_spawned, workspace, host, _SCRATCH, Rendezvous("", 0, _SCRATCH))
+    plan = by_name(plan, request)
     ranks = str(request.nproc_per_node or request.gpus or "${SLURM_GPUS_ON_NODE:-1}")
     share = "${SLURM_CPUS_PER_TASK:-1}" + f" / {ranks}" * (request.launcher != "task")
     computed = {
@@ -44,7 +46,8 @@ def script(request: Request, workspace: Workspace, host: Host) -> str:
         **{name: f"$(({share} > 0 ? {share} : 1))" for name in _THREADS if name in plan.env},
     }
     values = {name: shlex.quote(value) for name, value in plan.env.items() if name != "TMPDIR"}
-    values.update({name: text for name, text in computed.items() if name not in request.env})
+    given = {*request.env, *request.passed_env}
+    values.update({name: text for name, text in computed.items() if name not in given})
     mounts = ",".join(
         f"{each.source}:{each.target}{':ro' * each.read_only}" for each in plan.mounts
     )
@@ -53,7 +56,7 @@ def script(request: Request, workspace: Workspace, host: Host) -> str:
     srun = wrapped(
         ["srun --kill-on-bad-exit", *_SHAPES[request.launcher]],
         ['--cpus-per-task="${SLURM_CPUS_PER_TASK:-1}"'],
-        ['--container-image="$image"', "--no-container-entrypoint"],
+        ['--container-image="$image"', "--no-container-entrypoint", "--container-readonly"],
         [shlex.quote(f"--container-mounts={mounts}")],
         [shlex.quote(f"--container-workdir={plan.workdir}")],
         [f"--container-env={','.join([*values, *plan.inherited])}"],
@@ -61,7 +64,7 @@ def script(request: Request, workspace: Workspace, host: Host) -> str:
         list(map(shlex.quote, command)),
     )
     exports = (f"export {name}={text}" for name, text in values.items())
-    return "\n".join([f"image={_image(request)}", *exports, srun, ""])
+    return "\n".join(["#SBATCH --no-requeue", f"image={_image(request)}", *exports, srun, ""])
 
 
 def _image(request: Request) -> str:
