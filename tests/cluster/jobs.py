@@ -30,9 +30,14 @@ class Folder:
         options.setdefault("timeout", _PATIENCE_SECONDS)
         return self.lab.run(f"{self._setup} && {command}", **options)
 
-    def submit(self, image, options, *command):
-        done = self.run(f"k2box submit {image} {options} -- {shlex.join(command)}")
+    def submit(self, image, options, *command, env=""):
+        done = self.run(f"{env} k2box submit {image} {options} -- {shlex.join(command)}")
         self.jobs.append(Job(self, done.stdout.removeprefix("Submitted batch job ").strip()))
+        return self.jobs[-1]
+
+    def submit_again(self, job, options=""):
+        done = self.run(f"sbatch --parsable {options} slurm-{job.id}.sbatch")
+        self.jobs.append(Job(self, done.stdout.strip()))
         return self.jobs[-1]
 
     def cancel_all(self):

@@ -51,6 +51,27 @@ def test_a_tag_that_moves_while_the_job_waits_changes_nothing(lab, folder, tag):
     assert job.log.split("\n").count("old") == 2
 
 
+def test_a_saved_script_keeps_its_image_and_its_secrets_and_is_not_requeued(lab, folder, tag):
+    tag.move_to("old")
+    options = "--hold --env GIVEN=hunter1 --env PASSED --env LISTED --export=LISTED=hunter3"
+    script = "cat /version; env; until [ -e seen ]; do sleep 0.2; done"
+    first = folder.submit(tag, options, "sh", "-c", script, env="PASSED=hunter2")
+    job = folder.submit_again(first)
+    lab.run(f"scancel {first.id}")
+    assert f"in use by job {job.id}" in folder.run("k2box prune --all").stdout
+    lab.run(f"scontrol release {job.id}")
+    for line in ("old", "GIVEN=hunter1", "PASSED=hunter2", "LISTED=hunter3"):
+        job.await_line(f"^{line}$")
+
+    assert "disabled" in lab.run(f"scontrol requeue {job.id}", check=False).stderr
+    arguments = "".join(lab.run("ps -eww -o args", on=node).stdout for node in lab.nodes)
+    assert "--env-file" in arguments and "hunter" not in arguments
+    readable = f"find . ~/.cache/k2box/job-env -type f -perm /077 ! -name slurm-{job.id}.out"
+    assert not folder.run(f"{readable} -exec grep -l hunter {{}} +", check=False).stdout
+    folder.run("touch seen")
+    assert job.await_end() == "COMPLETED"
+
+
 def test_plain_srun_puts_a_late_task_on_the_first_one_s_digest(lab, folder, tag):
     tag.move_to("old")
     late = "[ $SLURM_PROCID = 0 ] || until [ -e moved ]; do sleep 0.2; done"

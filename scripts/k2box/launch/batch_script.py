@@ -69,6 +69,9 @@ def complete(
         Option("--open-mode", "append"),  # a requeued job keeps its log
     ]
     given = {each.name for each in options}
+    if "--requeue" not in given:
+        # Most recipes would start again from epoch 1, and overwrite their checkpoints.
+        defaults.append(Option("--no-requeue"))
     return request, [*options, *(each for each in defaults if each.name not in given)]
 
 
@@ -93,12 +96,18 @@ def _job_name(command: Sequence[str]) -> str:
 
 
 def render(
-    request: Request, options: Sequence[Option], k2box: Path, image: Path, pinned: str
+    request: Request,
+    options: Sequence[Option],
+    k2box: Path,
+    image: str,
+    pinned: str,
+    env_file: Path | None = None,
 ) -> str:
-    """`request` and `options` are what `complete` returned."""
+    """`request` and `options` are what `complete` returned. `env_file` holds `request.env`."""
+    private = ['--env-file "$env_file"'] if env_file else []
     srun = wrapped(
         ["srun --kill-on-bad-exit", *_srun_options(options)],
-        ['"$k2box" run', *_run_options(request), '"$image" --'],
+        ['"$k2box" run', *_run_options(request), *private, '"$image" --'],
         list(map(shlex.quote, request.command)),
     )
     if request.warning_signal:
@@ -113,8 +122,9 @@ def render(
         *(each.directive for each in options if each.name not in _NOT_DIRECTIVES),
         "",
         f"# {' '.join(pinned.split())}",
-        f"image={shlex.quote(str(image))}",
+        f"image={shlex.quote(image)}",
         f"k2box={shlex.quote(str(k2box))}",
+        *([f"env_file={shlex.quote(str(env_file))} # {' '.join(request.env)}"] if env_file else []),
         "",
     ]
     return "".join(f"{line}\n" for line in head) + body + _ENDING.format(logs=logs)
@@ -136,7 +146,6 @@ def _run_options(request: Request) -> list[str]:
         ("--nproc-per-node", request.launcher != "task" and request.nproc_per_node),
         *(("--bind", f"{os.fspath(bind.path)}{':ro' * bind.read_only}") for bind in request.binds),
         *(("--env", name) for name in request.passed_env),
-        *(("--env", f"{name}={value}") for name, value in request.env.items()),
         ("--warn-with", request.warning_signal and request.warning_signal.name[3:]),
     ]
     flags = {"--allow-untested": request.allow_untested, "--no-preflight": not request.preflight}

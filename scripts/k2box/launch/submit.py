@@ -13,7 +13,7 @@ from pathlib import Path
 
 from k2box.console import say, warn
 from k2box.errors import CheckFailed, K2boxError
-from k2box.launch import batch_script, preflight
+from k2box.launch import batch_script, env_file, preflight
 from k2box.launch.host import read_workspace
 from k2box.launch.launchers import with_interpreter
 from k2box.launch.portable import portable_k2box
@@ -24,7 +24,7 @@ from k2box.launch.runtimes.enroot import refuse_unmountable
 from k2box.launch.sbatch_options import Option, gpu_count, value_of
 from k2box.launch.slurm_commands import call, slurm_program
 from k2box.registry.holds import hold_for_job
-from k2box.registry.image import Image
+from k2box.registry.image import Image, pinned_file
 from k2box.registry.programs import Apptainer
 from k2box.registry.pull import fetch
 from k2box.registry.reference import is_image_file
@@ -44,11 +44,25 @@ def submit(request: Request, options: Sequence[Option], only_print: bool) -> int
         if folder := value_of("--chdir", options):
             stack.callback(os.chdir, os.getcwd())  # sbatch reads relative paths from here
             _enter(folder)
-        script, image, options = _prepare(request, options)
+        request, image, options = _prepare(request, options)
+        if sbatch:
+            _make_log_folders(options)
+    k2box = portable_k2box()
+    variables = env_file.write(request.env) if request.env else None
+    if is_image_file(request.image):
+        file, origin = pinned_file(image), image.name
+    else:
+        file, origin = str(image.path), f"{request.image} was {image.digest}"
+    script = batch_script.render(request, options, k2box, file, origin, variables)
     if sbatch is None:
         print(script, end="")
         return 0
-    return _hand_over(sbatch, script, image, options)
+    try:
+        return _hand_over(sbatch, script, image, options)
+    except CheckFailed:
+        if variables:
+            variables.unlink()
+        raise
 
 
 def _enter(folder: str) -> None:
@@ -58,7 +72,7 @@ def _enter(folder: str) -> None:
         raise K2boxError(f"cannot work in {folder}", f"{error.strerror}. Check --chdir.") from None
 
 
-def _prepare(request: Request, options: Sequence[Option]) -> tuple[str, Image, list[Option]]:
+def _prepare(request: Request, options: Sequence[Option]) -> tuple[Request, Image, list[Option]]:
     settings = load_settings()
     workspace = read_workspace(request, settings)
     request, options = batch_script.complete(request, options, workspace.workdir)
@@ -78,21 +92,41 @@ def _prepare(request: Request, options: Sequence[Option]) -> tuple[str, Image, l
         also = own_mounts(apptainer.executable) if apptainer else []
         as_run = replace(request, command=with_interpreter(request.command))
         preflight.enforce(preflight.check_workspace(as_run, workspace, image.manifest, also))
-        _warn_of_options(options)
-    pinned = image.name if is_image_file(request.image) else f"{request.image} was {image.digest}"
+        _warn_of_few_cpus(options)
     request = replace(request, runtime=None)  # the file's form says which
-    script = batch_script.render(request, options, portable_k2box(), image.path, pinned)
-    return script, image, options
+    return _with_unexported_values(request, options), image, options
 
 
-def _warn_of_options(options: Sequence[Option]) -> None:
+def _with_unexported_values(request: Request, options: Sequence[Option]) -> Request:
+    """`--env NAME` travels in the job's environment, unless sbatch is told to leave it out."""
+    exported = (value_of("--export", options) or os.environ.get("SBATCH_EXPORT", "ALL")).split(",")
+    if "ALL" in map(str.upper, exported) and not value_of("--export-file", options):
+        return request
+    listed = {entry.partition("=")[0] for entry in exported}
+    values = {
+        name: os.environ[name]
+        for name in request.passed_env
+        if name in os.environ and name not in listed and not name.startswith(_JOB_VARIABLES)
+    }
+    passed = tuple(name for name in request.passed_env if name not in values)
+    return replace(request, env={**values, **request.env}, passed_env=passed)
+
+
+def _warn_of_few_cpus(options: Sequence[Option]) -> None:
     has_gpus = any(gpu_count(name, options) for name in _GPU_OPTIONS)
     if has_gpus and not any(each.name in _CPU_OPTIONS for each in options):
         warn("no CPUs were asked for, and most sites then give one a task. Add --cpus-per-gpu=4")
+
+
+def _make_log_folders(options: Sequence[Option]) -> None:
+    """Where the folder is missing, older Slurm fails the job and leaves no log."""
     for name in ("--output", "--error"):
         folder = os.path.dirname(value_of(name, options) or "")
-        if folder and "%" not in folder and not os.path.isdir(folder):
-            warn(f"{name} is in {folder}, which does not exist; older Slurm then fails with no log")
+        try:
+            if folder and "%" not in folder:
+                os.makedirs(folder, exist_ok=True)
+        except OSError as error:
+            warn(f"cannot make {folder} for {name}: {error.strerror}. The nodes must have it")
 
 
 def _runtime_on_nodes(request: Request, settings: Settings) -> str:
@@ -122,9 +156,14 @@ def _without_current_job() -> dict[str, str]:
 def _hand_over(sbatch: str, script: str, image: Image, options: Sequence[Option]) -> int:
     names = {each.name for each in options}
     # Again on the command line, since SBATCH_ variables would win over the script's lines.
-    command = [sbatch, "--parsable", *(str(each) for each in options if each.name != "--quiet")]
+    environ, left_out = _without_current_job(), ["--quiet"]
+    if "=" in (value_of("--export", options) or ""):
+        # Others can read these values in sbatch's arguments, and later with sacct.
+        left_out.append("--export")
+        environ.pop("SBATCH_EXPORT", None)
+    command = [sbatch, "--parsable", *(str(each) for each in options if each.name not in left_out)]
     with subprocess.Popen(
-        command, env=_without_current_job(), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as process:
         assert process.stdin and process.stdout
         with contextlib.suppress(BrokenPipeError), process.stdin:
@@ -150,7 +189,8 @@ def _hand_over(sbatch: str, script: str, image: Image, options: Sequence[Option]
 
 def _keep(script: str, file: Path) -> Path | None:
     try:
-        with file.open("xb") as stream:
+        # Private, as the command's arguments or sbatch's --export may hold a secret.
+        with open(file, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
             stream.write(os.fsencode(script))
     except OSError as error:
         warn(f"the job is submitted, but its script is not saved as {file}: {error.strerror}")

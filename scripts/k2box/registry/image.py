@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -114,7 +115,34 @@ def read_description(path: Path, of_file: Path | None = None) -> Image:
 
 
 def open_file(file: Path, allow_untested: bool = False) -> Image:
-    """An exported or cached image, with the record that lies beside it."""
+    """An exported or cached image, with the record that lies beside it.
+
+    A name from `pinned_file` opens only the image that the file held then.
+    """
+    pinned = re.fullmatch(rf"(.+)@({DIGEST})", str(file), re.DOTALL)
+    if not pinned:
+        return _open_file(file, allow_untested)
+    image = _open_file(Path(pinned[1]), allow_untested)
+    if (found := _pin_of(image)) != pinned[2]:
+        raise CheckFailed(
+            f"{pinned[1]} has been replaced by another image",
+            f"It was {pinned[2][:19]} when it was pinned, and is {found[:19]} now.",
+            "Put the old file and its .json back, or run `k2box submit` again to use the new one.",
+        )
+    return image
+
+
+def pinned_file(image: Image) -> str:
+    return f"{image.path}@{_pin_of(image)}"
+
+
+def _pin_of(image: Image) -> str:
+    """A file with no description has no digest, so its fingerprint serves."""
+    assert image.path
+    return image.digest or f"sha256:{hashlib.sha256(fingerprint(image.path).encode()).hexdigest()}"
+
+
+def _open_file(file: Path, allow_untested: bool) -> Image:
     file = Path(os.path.realpath(file))  # a link that is moved later must not change a job
     form = _form_by_content(file)
     sidecar = sidecar_of(file)

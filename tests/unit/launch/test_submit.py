@@ -85,6 +85,11 @@ def test_spawn_asks_for_one_task_even_on_a_whole_node():
     assert "--ntasks=1" in map(str, completed("--exclusive -c 16")[1])
 
 
+@pytest.mark.parametrize(("text", "wanted"), [("", "--no-requeue"), ("--requeue", "--requeue")])
+def test_a_job_is_requeued_only_if_asked(text, wanted):
+    assert [each.name for each in completed(text)[1] if "requeue" in each.name] == [wanted]
+
+
 def test_the_submitting_job_does_not_leak_into_the_new_one(bench):
     bench.program("sbatch", "#!/bin/sh\nenv >seen; echo 7")
     inside = {"SLURM_JOB_ID": "6", "SLURM_CPU_BIND": "mask_cpu:0x1", "SLURM_CONF": "/site.conf"}
@@ -92,12 +97,12 @@ def test_the_submitting_job_does_not_leak_into_the_new_one(bench):
     said = bench.call("submit", *options, bench.image, "--", "true", env=inside).stderr
     seen = [line for line in (bench.workdir / "seen").read_text().split() if "SLURM" in line]
     assert seen == ["SLURM_CONF=/site.conf"]
-    assert "--cpus-per-gpu" in said and "logs, which does not exist" in said
+    assert "--cpus-per-gpu" in said and (bench.workdir / "logs").is_dir()
 
 
 def test_the_script():
     request, options = completed("-N2 --gpus-per-node 4 -c16 --wait", launcher="torchrun")
-    script = render(request, options, Path("/c/k2box"), Path("/c/image.sif"), "a40 was sha256:d")
+    script = render(request, options, Path("/c/k2box"), "/c/image.sif", "a40 was sha256:d")
     assert script == (Path(__file__).parent / "two_nodes.sbatch").read_text()
 
 

@@ -6,6 +6,7 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --chdir=/work
 #SBATCH --open-mode=append
+#SBATCH --no-requeue
 
 # a40 was sha256:d
 image=/c/image.sif

@@ -10,12 +10,14 @@ from __future__ import annotations
 
 import argparse
 
+from k2box.launch import env_file
 from k2box.launch.request import add_shared_options, read_request, split_command
 from k2box.settings import RUNTIMES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_shared_options(parser, RUNTIMES)
+    env_file.add_option(parser)
     parser.add_argument("--gpus", metavar="N", help="how many GPUs (default: all that you may use)")
     parser.add_argument(
         "--shm-size", metavar="SIZE", help="for Docker and Podman (default: half the memory)"

@@ -6,21 +6,24 @@ Any option that is not listed here goes to sbatch:
     k2box submit IMAGE --nodes 2 --gpus-per-node 4 --launcher torchrun -- train.py
 
 With --signal USR1@300, the ranks get that signal five minutes before the time limit.
+Slurm does not requeue the job unless you add --requeue.
 """
 
 from __future__ import annotations
 
 import argparse
 
+from k2box.launch import env_file
 from k2box.launch.request import add_shared_options, read_request, split_command
 from k2box.launch.sbatch_options import split_options
 
 _OUR_FLAGS = ("-h", "--help", "--print", "--allow-untested", "--no-preflight")
-_OUR_OPTIONS = ("--launcher", "--nproc-per-node", "--bind", "--env", "--runtime")
+_OUR_OPTIONS = ("--launcher", "--nproc-per-node", "--bind", "--env", "--env-file", "--runtime")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_shared_options(parser, ("apptainer", "enroot"))
+    env_file.add_option(parser)
     parser.add_argument("--print", action="store_true", help="show the script, and submit nothing")
 
 
