@@ -153,6 +153,10 @@ class Lookup:
 
     def source(self, digest: str) -> Source:
         source = self._origin.source(digest)
+        if not (self.reference.registry or self._allow_untested):
+            from k2box.registry.local import require_passed_gate
+
+            require_passed_gate(digest, str(self.reference))  # it names the check that failed
         require_tested(source.image, str(self.reference), self._allow_untested)
         return source
 

@@ -109,3 +109,11 @@ def test_the_job_takes_a_passed_name_from_a_secret(bench):
 )
 def test_the_root_is_read_only(bench, form, setting):
     assert setting in printed(bench, form).stdout
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_an_argument_outside_the_mounts_is_refused(bench, form):
+    command = ("k2box:a40", "--", "true", f"--exp-dir={bench.scratch}/exp")
+    options = ("run", "--print", form, "--allow-untested")
+    assert f"--bind {bench.scratch}" in bench.call(*options, *command, status=1).stderr
+    assert f"{bench.scratch}/exp" in bench.call(*options, "--bind", bench.scratch, *command).stdout

@@ -14,6 +14,7 @@ from __future__ import annotations
 import argparse
 
 from k2box.launch import env_file
+from k2box.launch.env_values import hide_env_values
 from k2box.launch.request import add_shared_options, read_request, split_command
 from k2box.launch.sbatch_options import split_options
 
@@ -40,4 +41,5 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
 def run(args: argparse.Namespace) -> int:
     from k2box.launch.submit import submit
 
+    hide_env_values()  # a conversion or --wait keeps this process alive for long
     return submit(read_request(args), args.sbatch_options, args.print)

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 
+from k2box.checks.result import FAIL, Result
 from k2box.console import redact, say
 from k2box.errors import K2boxError
+from k2box.launch import preflight
 from k2box.launch.elsewhere import containers, pyxis
-from k2box.launch.host import Host, nccl_in_force, read_workspace
+from k2box.launch.host import Host, Workspace, nccl_in_force, read_workspace
 from k2box.launch.launchers import refuse_mismatch, with_interpreter
+from k2box.launch.links import unmounted_arguments
+from k2box.launch.own_ranks import judge_launcher
 from k2box.launch.request import Request
 from k2box.node.cpus import allotted_cpus
 from k2box.registry.pull import resolve
@@ -40,7 +46,18 @@ def render(form: str, request: Request) -> str:
     environ = {**_carried_over(request), **request.env}
     host = Host(environ, allotted_cpus().count, nccl=nccl_in_force(environ))
     image, command = _pinned(form, request, settings), with_interpreter(request.command)
-    return _FORMATS[form](replace(request, image=image, command=command), workspace, host)
+    request = replace(request, image=image, command=command)
+    if request.preflight:
+        preflight.enforce(_check_command(request, workspace))
+    return _FORMATS[form](request, workspace, host)
+
+
+def _check_command(request: Request, workspace: Workspace) -> Iterator[Result]:
+    """The part of the preflight that does not depend on the machine that runs the command."""
+    yield from judge_launcher(request.command, request.launcher, tasks=1)
+    for text, existing in unmounted_arguments(request.command, workspace.mounts):
+        fix = f"mount a folder that holds it, as with --bind {shlex.quote(str(existing))}"
+        yield Result(FAIL, f"{text} is not mounted, so nothing written there would be kept", fix)
 
 
 def _carried_over(request: Request) -> dict[str, str]:

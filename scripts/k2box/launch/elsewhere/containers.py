@@ -35,6 +35,7 @@ _POD_SHM_BYTES = 8 * MIN_SHM_BYTES
 
 def _plan(request: Request, workspace: Workspace, host: Host, gpus: int) -> Plan:
     request = replace(request, nproc_per_node=request.nproc_per_node or max(1, gpus))
+    host = replace(host, cards=tuple(map(str, range(gpus))) or ("-1",))
     plan = make_plan(request, workspace, host, _SCRATCH, _MEET)
     return by_name(replace(plan, env={**identity(plan), **plan.env}), request)
 

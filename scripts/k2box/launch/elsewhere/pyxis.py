@@ -14,6 +14,7 @@ from k2box.launch.plan import make_plan
 from k2box.launch.request import Request
 from k2box.launch.runtimes.choice import runtime_for_file
 from k2box.launch.runtimes.enroot import refuse_unmountable
+from k2box.launch.runtimes.identity import cache_folders
 from k2box.launch.shell import wrapped
 
 _SCRATCH = Path("/tmp")  # enroot gives each container a new one
@@ -51,7 +52,10 @@ def script(request: Request, workspace: Workspace, host: Host) -> str:
     mounts = ",".join(
         f"{each.source}:{each.target}{':ro' * each.read_only}" for each in plan.mounts
     )
-    start = f"{_PROLOGUE}; {_STARTS[request.launcher].format(ranks=ranks)}"
+    # Set in the container only, since enroot keeps its own cache under XDG_CACHE_HOME.
+    caches = cache_folders(_SCRATCH, plan.mounts)
+    settings = "".join(f" {name}={path}" for name, path in caches.items() if name not in given)
+    start = f"{_PROLOGUE}{settings}; {_STARTS[request.launcher].format(ranks=ranks)}"
     command = torchrun_tail(request.command) if request.launcher == "torchrun" else request.command
     srun = wrapped(
         ["srun --kill-on-bad-exit", *_SHAPES[request.launcher]],

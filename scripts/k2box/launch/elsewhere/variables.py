@@ -7,8 +7,8 @@ from dataclasses import replace
 from k2box.launch.plan import Plan
 from k2box.launch.request import Request
 
-# The plan drops the first, and builds the second from the caller's folders and icefall's root.
-_PLANNED = ("CUDA_VISIBLE_DEVICES", "PYTHONPATH")
+# The plan drops the first two, and builds the last from the caller's folders and icefall's root.
+_PLANNED = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "PYTHONPATH")
 
 
 def passed_names(request: Request) -> list[str]:
