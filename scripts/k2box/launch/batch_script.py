@@ -20,6 +20,10 @@ from k2box.launch.supervise import WARNING
 _NOT_DIRECTIVES = {"--parsable", "--quiet", "--test-only", "--verbose", "--wait"}
 _TASK_COUNTS = ("--ntasks", "--ntasks-per-node", "--ntasks-per-gpu")
 
+WAIT_AT_TERM = """\
+# At scancel or the time limit, wait for srun: it carries the tasks' last lines to this log.
+trap : TERM
+"""
 _PLAIN = """{srun}
 status=$?
 """
@@ -127,7 +131,7 @@ def render(
         *([f"env_file={shlex.quote(str(env_file))} # {' '.join(request.env)}"] if env_file else []),
         "",
     ]
-    return "".join(f"{line}\n" for line in head) + body + _ENDING.format(logs=logs)
+    return "\n".join([*head, WAIT_AT_TERM + body + _ENDING.format(logs=logs)])
 
 
 def _srun_options(options: Sequence[Option]) -> list[str]:

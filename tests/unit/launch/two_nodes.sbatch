@@ -12,6 +12,8 @@
 image=/c/image.sif
 k2box=/c/k2box
 
+# At scancel or the time limit, wait for srun: it carries the tasks' last lines to this log.
+trap : TERM
 srun --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" \
     "$k2box" run --launcher torchrun "$image" -- \
     ./zipformer/train.py --lr 0.1

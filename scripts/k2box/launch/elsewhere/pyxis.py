@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from k2box.errors import K2boxError
+from k2box.launch.batch_script import WAIT_AT_TERM
 from k2box.launch.elsewhere.variables import by_name
 from k2box.launch.host import Host, Workspace
 from k2box.launch.launchers import Rendezvous, torchrun_tail
@@ -68,7 +69,8 @@ def script(request: Request, workspace: Workspace, host: Host) -> str:
         list(map(shlex.quote, command)),
     )
     exports = (f"export {name}={text}" for name, text in values.items())
-    return "\n".join(["#SBATCH --no-requeue", f"image={_image(request)}", *exports, srun, ""])
+    head = ["#SBATCH --no-requeue", f"image={_image(request)}"]
+    return "\n".join([*head, *exports, WAIT_AT_TERM + srun, ""])
 
 
 def _image(request: Request) -> str:
