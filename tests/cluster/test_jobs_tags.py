@@ -55,10 +55,11 @@ def test_a_saved_script_keeps_its_image_and_its_secrets_and_is_not_requeued(lab,
     tag.move_to("old")
     options = "--hold --env GIVEN=hunter1 --env PASSED --env LISTED --export=LISTED=hunter3"
     script = "cat /version; env; until [ -e seen ]; do sleep 0.2; done"
-    first = folder.submit(tag, options, "sh", "-c", script, env="PASSED=hunter2")
+    cache = f"K2BOX_CACHE=~/{tag.name}"  # or the prune would take the other tests' images
+    first = folder.submit(tag, options, "sh", "-c", script, env=f"{cache} PASSED=hunter2")
     job = folder.submit_again(first)
     lab.run(f"scancel {first.id}")
-    assert f"in use by job {job.id}" in folder.run("k2box prune --all").stdout
+    assert f"in use by job {job.id}" in folder.run(f"{cache} k2box prune --all").stdout
     lab.run(f"scontrol release {job.id}")
     for line in ("old", "GIVEN=hunter1", "PASSED=hunter2", "LISTED=hunter3"):
         job.await_line(f"^{line}$")
@@ -66,7 +67,7 @@ def test_a_saved_script_keeps_its_image_and_its_secrets_and_is_not_requeued(lab,
     assert "disabled" in lab.run(f"scontrol requeue {job.id}", check=False).stderr
     arguments = "".join(lab.run("ps -eww -o args", on=node).stdout for node in lab.nodes)
     assert "--env-file" in arguments and "hunter" not in arguments
-    readable = f"find . ~/.cache/k2box/job-env -type f -perm /077 ! -name slurm-{job.id}.out"
+    readable = f"find . ~/{tag.name}/job-env -type f -perm /077 ! -name slurm-{job.id}.out"
     assert not folder.run(f"{readable} -exec grep -l hunter {{}} +", check=False).stdout
     folder.run("touch seen")
     assert job.await_end() == "COMPLETED"
