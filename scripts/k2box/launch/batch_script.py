@@ -20,6 +20,10 @@ from k2box.launch.supervise import WARNING
 _NOT_DIRECTIVES = {"--parsable", "--quiet", "--test-only", "--verbose", "--wait"}
 _TASK_COUNTS = ("--ntasks", "--ntasks-per-node", "--ntasks-per-gpu")
 
+WAIT_AT_TERM = """\
+# At scancel or the time limit, wait for srun: it carries the tasks' last lines to this log.
+trap : TERM
+"""
 _PLAIN = """{srun}
 status=$?
 """
@@ -69,6 +73,9 @@ def complete(
         Option("--open-mode", "append"),  # a requeued job keeps its log
     ]
     given = {each.name for each in options}
+    if "--requeue" not in given:
+        # Most recipes would start again from epoch 1, and overwrite their checkpoints.
+        defaults.append(Option("--no-requeue"))
     return request, [*options, *(each for each in defaults if each.name not in given)]
 
 
@@ -93,12 +100,18 @@ def _job_name(command: Sequence[str]) -> str:
 
 
 def render(
-    request: Request, options: Sequence[Option], k2box: Path, image: Path, pinned: str
+    request: Request,
+    options: Sequence[Option],
+    k2box: Path,
+    image: str,
+    pinned: str,
+    env_file: Path | None = None,
 ) -> str:
-    """`request` and `options` are what `complete` returned."""
+    """`request` and `options` are what `complete` returned. `env_file` holds `request.env`."""
+    private = ['--env-file "$env_file"'] if env_file else []
     srun = wrapped(
         ["srun --kill-on-bad-exit", *_srun_options(options)],
-        ['"$k2box" run', *_run_options(request), '"$image" --'],
+        ['"$k2box" run', *_run_options(request), *private, '"$image" --'],
         list(map(shlex.quote, request.command)),
     )
     if request.warning_signal:
@@ -113,11 +126,12 @@ def render(
         *(each.directive for each in options if each.name not in _NOT_DIRECTIVES),
         "",
         f"# {' '.join(pinned.split())}",
-        f"image={shlex.quote(str(image))}",
+        f"image={shlex.quote(image)}",
         f"k2box={shlex.quote(str(k2box))}",
+        *([f"env_file={shlex.quote(str(env_file))} # {' '.join(request.env)}"] if env_file else []),
         "",
     ]
-    return "".join(f"{line}\n" for line in head) + body + _ENDING.format(logs=logs)
+    return "\n".join([*head, WAIT_AT_TERM + body + _ENDING.format(logs=logs)])
 
 
 def _srun_options(options: Sequence[Option]) -> list[str]:
@@ -136,7 +150,6 @@ def _run_options(request: Request) -> list[str]:
         ("--nproc-per-node", request.launcher != "task" and request.nproc_per_node),
         *(("--bind", f"{os.fspath(bind.path)}{':ro' * bind.read_only}") for bind in request.binds),
         *(("--env", name) for name in request.passed_env),
-        *(("--env", f"{name}={value}") for name, value in request.env.items()),
         ("--warn-with", request.warning_signal and request.warning_signal.name[3:]),
     ]
     flags = {"--allow-untested": request.allow_untested, "--no-preflight": not request.preflight}
