@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 import subprocess
 import sys
 
@@ -44,7 +45,9 @@ def bring_up(lab: Lab, debian: str) -> int:
         named = "" if lab.machines.name == DEFAULT_NAME else f" --name {lab.machines.name}"
         say(f"The lab is up. Its /shared is {lab.shared}")
         say(f"  log in:  .venv/bin/python -m lab{named} ssh")
-        say(f"  publish: make push GPU=a40 REGISTRY={lab.registry}/speech")
+        lab.log_in()
+        login = " ".join(f"{key}={shlex.quote(path)}" for key, path in lab.login_variables.items())
+        say(f"  publish: {login} make push GPU=a40 REGISTRY={lab.registry}/speech")
     return status
 
 

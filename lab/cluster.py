@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import json
 import os
@@ -58,6 +59,7 @@ class Lab:
         self.home = self.shared / "home" / USER
         self.registry = f"localhost:{self.machines.registry_port}"
         self.inventory = self.machines.folder / "inventory.json"
+        self._login_file = self.machines.folder / "login/config.json"
         self.nofile = hard_limit(resource.RLIMIT_NOFILE, 1 << 14)
         self.memlock_kib = hard_limit(resource.RLIMIT_MEMLOCK, 1 << 30) >> 10
 
@@ -154,6 +156,20 @@ class Lab:
         self.run(f"chown -R {USER}: {shlex.quote(target)}", user="root")
         return target
 
+    @property
+    def login_variables(self) -> dict[str, str]:
+        """What makes k2box and the engine on this machine use the login that `log_in` saves."""
+        if self.machines.engine.name == "docker":
+            return {"DOCKER_CONFIG": str(self._login_file.parent)}
+        return {"REGISTRY_AUTH_FILE": str(self._login_file)}
+
+    def log_in(self) -> None:
+        """Copy the login that the registry role made into the lab's folder."""
+        password = self.run("cat /etc/docker/registry/k2box/password", user="root").stdout.strip()
+        login = base64.b64encode(f"k2box:{password}".encode()).decode()
+        self._login_file.parent.mkdir(mode=0o700, exist_ok=True)
+        self._login_file.write_text(json.dumps({"auths": {self.registry: {"auth": login}}}))
+
     @contextlib.contextmanager
     def registry_stopped(self) -> Iterator[None]:
         self.run("systemctl stop docker-registry", user="root")
@@ -161,8 +177,9 @@ class Lab:
             yield
         finally:
             self.run("systemctl start docker-registry", user="root")
-            listening = f"ss -Hltn src 127.0.0.1:{self.machines.registry_port} | grep -q ."
-            self.run(f"until {listening}; do sleep 0.2; done", user="root")
+            for port in (self.machines.registry_port, self.machines.push_port):
+                listening = f"ss -Hltn src 127.0.0.1:{port} | grep -q ."
+                self.run(f"until {listening}; do sleep 0.2; done", user="root")
 
     @contextlib.contextmanager
     def apptainer_only(self) -> Iterator[None]:

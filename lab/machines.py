@@ -51,6 +51,7 @@ class Machines:
         number = zlib.crc32(name.encode()) % 250
         self._subnet = f"10.213.{number}"
         self.registry_port = 15000 + number
+        self.push_port = self.registry_port + 1  # the registry role's default
 
     def address(self, host: str) -> str:
         return f"{self._subnet}.{10 + self.hosts.index(host)}"
@@ -183,7 +184,11 @@ class Machines:
         }
         files["etc/ssh/lab_host_key"] = ((self.folder / "host_key").read_bytes(), 0o600)
         files["etc/ssh/lab_authorized_keys"] = ((self.folder / "key.pub").read_bytes(), 0o644)
-        files["etc/lab-relay"] = ("LISTEN={}\nTARGET={}\n".format(*self._hop(host)).encode(), 0o644)
+        relays = {"etc/lab-relay": self._hop(host)}
+        if host == self.hosts[0]:
+            relays["etc/lab-push-relay"] = (self._hop(None)[1], f"127.0.0.1:{self.push_port}")
+        for name, hop in relays.items():
+            files[name] = ("LISTEN={}\nTARGET={}\n".format(*hop).encode(), 0o644)
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
             for name, (content, mode) in files.items():
@@ -196,10 +201,12 @@ class Machines:
         """Where a relay listens and where it leads.
 
         The registry serves the controller's loopback. Relays make that same address work on
-        the nodes and the host, so that no engine needs to be told about a certificate.
+        the nodes and the host, so that no engine needs to be told about a certificate. The
+        host is where images are pushed from, so its relay leads to the port for pushes.
         """
         loopback = f"127.0.0.1:{self.registry_port}"
-        controller = f"{self.address(self.hosts[0])}:{self.registry_port}"
+        port = self.registry_port if host else self.push_port
+        controller = f"{self.address(self.hosts[0])}:{port}"
         return (controller, loopback) if host == self.hosts[0] else (loopback, controller)
 
     def _relay_registry_to_host(self, image: str) -> None:

@@ -14,11 +14,22 @@ def lab(engine):
     lab = Lab(engine, default_name())
     if lab.machines.running():
         lab.play("--tags=cli")
+        lab.log_in()
         yield lab
         return
     with lab.for_a_while():
         lab.play()
+        lab.log_in()
         yield lab
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _registry_login(engine):
+    """Lets tests push to the lab. It ends with the module, so other tests keep their own logins."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in Lab(engine, default_name()).login_variables.items():
+            patch.setenv(name, value)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +49,9 @@ def push_tiny(engine, tmp_path):
     def push(lab):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("K2BOX_CACHE", str(tmp_path / "cache"))
+            lab.log_in()
+            for variable, value in lab.login_variables.items():
+                patch.setenv(variable, value)
             tiny.record().save()
             command = ["push", tiny.tag, "--registry", f"{lab.registry}/{name}"]
             subprocess.run([sys.executable, "-m", "k2box", *command], check=True)

@@ -48,7 +48,8 @@ class WaitingJob:
     def __init__(self, lab, options="", first=":"):
         self.lab = lab
         script = (
-            f"#!/bin/bash\n{first}\ntouch ready-$SLURM_JOB_ID\n"
+            f"#!/bin/bash\nK2BOX_SCRATCH=$({HOOKS}/job-scratch path)\n"
+            f"{first}\ntouch ready-$SLURM_JOB_ID\n"
             "until [ -s end-$SLURM_JOB_ID ]; do sleep 0.3; done\nexit $(cat end-$SLURM_JOB_ID)\n"
         )
         self.id = lab.run(f"sbatch --parsable {options}", stdin=script).stdout.strip()

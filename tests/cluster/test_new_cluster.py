@@ -83,8 +83,11 @@ def test_slurm_is_not_removed_under_a_job(solo, play):
 
 
 def test_removal_takes_slurm_and_the_registry_too(solo, before, play):
+    own = "PartitionName=debug Nodes=ALL MaxTime=10"
+    as_root(solo, f"echo {own} >> /etc/slurm/slurm.conf")
     play(k2box_state="absent")
     host = host_of(solo, "controller")
+    assert own in host.file("/var/backups/k2box-slurm.conf").content_string
     assert not any(map(host.exists, ("slurmd", "slurmctld", "munged", "docker-registry", "k2box")))
     left = [line for line in files_of(solo) - before if "/var/lib/k2box-registry" not in line]
     assert [line for line in left if any(w in line for w in ("k2box", "slurm", "munge"))] == []

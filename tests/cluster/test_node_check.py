@@ -77,6 +77,6 @@ def test_what_a_user_can_cause_drains_nothing(lab):
     with during(lab, small, "umount /scratch /dev/shm"):
         lab.run("for p in /scratch /dev/shm; do yes > $p/junk; done", on=NODE, check=False)
         assert lab.run("mkdir /scratch/more", on=NODE, check=False).returncode
-        probe = "sh -c 'echo ${K2BOX_SCRATCH-no scratch}'"
+        probe = f"sh -c '{HOOKS}/job-scratch path || echo no scratch'"
         assert lab.run(f"srun --nodelist={NODE} {probe}").stdout.strip() == "no scratch"
         assert not check(lab).startswith("drain")

@@ -63,6 +63,6 @@ def test_a_restart_keeps_the_settings(lab):
     assert_shm_is_sized_from_ram(host_of(lab, "node2"))
     state = "sinfo --noheader --nodes=node2 --format=%T"
     eventually(lambda: lab.run(state).stdout.strip() == "idle", "node2 returns")
-    probe = "sh -c 'ulimit -Sn; flock $K2BOX_SCRATCH/lock echo locked'"
+    probe = "sh -c 'ulimit -Sn; flock /scratch/job-$SLURM_JOB_ID/lock echo locked'"
     seen = lab.run(f"ulimit -Sn 1024; srun --nodelist=node2 {probe}").stdout.split()
     assert seen == [str(lab.nofile), "locked"]

@@ -20,6 +20,17 @@ def test_scratch_must_be_on_a_local_file_system(lab):
     assert "/mnt/s lies on ramfs, which is not a node-local file system" in message
 
 
+@pytest.mark.parametrize("role", ["site_cache", pytest.param("registry", marks=slow)])
+def test_a_groups_folder_is_not_taken_over(lab, role):
+    as_root(lab, "install -d -g researcher -m 2775 /shared/group")
+    try:
+        message = refused(lab, f"--tags={role}", **{f"{role}_path": "/shared/group"})
+        lab.run("touch /shared/group/work")
+    finally:
+        as_root(lab, "rm -r /shared/group")
+    assert "The role would take it from its users" in message
+
+
 @pytest.mark.parametrize(
     ("role", "variables", "message"),
     [

@@ -42,7 +42,7 @@ SITE_FILES = {
 }
 PROBE = """
 ulimit -Sn 1024
-srun sh -c 'ulimit -Sn; echo $SITE $K2BOX_SCRATCH; cat /tmp/ran-$SLURM_JOB_ID'
+srun sh -c 'ulimit -Sn; echo $SITE; find /scratch/job-$SLURM_JOB_ID; cat /tmp/ran-$SLURM_JOB_ID'
 """
 OPTED_IN = {"slurm_hooks_edit_conf": True, "slurm_hooks_restart_slurmd": True}
 
@@ -104,6 +104,7 @@ def test_on_request_the_hooks_join_the_sites_own(solo, job):
     nofile, site, scratch, *prologs = solo.run(PROBE).stdout.split()
     assert (nofile, site, prologs) == (str(solo.nofile), "ours", ["20", "10"])
     assert scratch.startswith("/scratch/job-")
+    assert "= /etc/slurm/task-prolog" in as_root(solo, "scontrol show config | grep ^TaskProlog")
     assert job.state == "RUNNING"
 
 
@@ -117,6 +118,20 @@ def test_hooks_stay_while_slurm_names_them(solo, job):
     output = play(solo, "--tags=slurm_hooks", k2box_state="absent").output
     assert "Slurm still names the hooks" in output
     assert host_of(solo, "controller").file(f"{HOOKS}/prolog").exists
+
+
+def test_removal_is_refused_while_jobs_use_what_it_deletes(solo, job):
+    later = WaitingJob(solo, first="at_the_end() { k2box --version; }")
+    outside_slurm = (
+        "systemd-run --unit=user --uid=2000 apptainer exec --no-home -B /usr,/lib,/lib64"
+    )
+    as_root(solo, f"mkdir /srv/root && {outside_slurm} /srv/root /usr/bin/sleep 600")
+    said = refusal(play(solo, "--tags=runtime", check=False, k2box_state="absent"))
+    as_root(solo, "systemctl stop user")
+    assert f"Removing the runtime would break job {later.id}, process " in said
+    said = refusal(play(solo, "--tags=cli", check=False, k2box_state="absent"))
+    assert f"Removing k2box would break job {later.id}." in said
+    assert later.end() == "COMPLETED"
 
 
 def test_removal_restores_the_files_and_the_job_has_survived_it_all(solo, before, job):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import json
 import os
 import shutil
 import stat
@@ -16,6 +17,7 @@ from k2box.errors import CheckFailed
 from k2box.node.filesystems import filesystem_type, flock_error, is_local
 
 _PREFIX = "k2box-run-"
+_NODE_SETTINGS = Path("/etc/k2box/scratch.json")  # written by the scratch role
 _ABANDONED_SECONDS = 60  # a younger folder's owner may be just about to lock it
 
 
@@ -27,7 +29,7 @@ class ScratchRoot(NamedTuple):
 def choose_root(environ: Mapping[str, str], configured: Path | None) -> ScratchRoot:
     """The first candidate that is local and locks."""
     candidates = (
-        environ.get("K2BOX_SCRATCH"),
+        _own_scratch(environ),
         configured,
         environ.get("SLURM_TMPDIR"),
         environ.get("TMPDIR"),
@@ -46,6 +48,21 @@ def choose_root(environ: Mapping[str, str], configured: Path | None) -> ScratchR
         *reasons,
         "Name one on a local disk: export TMPDIR=/path/to/folder",
     )
+
+
+def _own_scratch(environ: Mapping[str, str]) -> str | Path | None:
+    """The folder that the prolog made for this job, or else the one that the user named."""
+    named, job = environ.get("K2BOX_SCRATCH"), environ.get("SLURM_JOB_ID")
+    if not job or not os.access(_NODE_SETTINGS, os.R_OK):
+        return named
+    root = Path(json.loads(_NODE_SETTINGS.read_text())["path"])
+    folder, marker = root / f"job-{job}", root / f".k2box-job-{job}"
+    with contextlib.suppress(OSError):
+        # Any user can make a folder of that name, but not a marker that belongs to root.
+        if (marker.lstat().st_uid, folder.lstat().st_uid) == (root.stat().st_uid, os.geteuid()):
+            return folder
+    # A job inherits the variable from the one that submitted it, whose epilog deletes that folder.
+    return None if named and named.startswith(f"{root}/job-") else named
 
 
 def scratch_path(root: Path, name: str) -> Path:

@@ -1,7 +1,9 @@
 import errno
+import json
 import os
 
 import pytest
+from tests.unit.roles.programs import load
 
 from k2box.errors import CheckFailed
 from k2box.launch import scratch
@@ -16,6 +18,19 @@ def test_the_first_root_that_is_local_and_locks_is_taken(tmp_path, monkeypatch):
     root = choose_root({"SLURM_TMPDIR": str(nfs), "TMPDIR": str(local)}, configured=missing)
     assert root.path == local
     assert "No such file" in root.passed_over[0] and "not local" in root.passed_over[1]
+
+
+def test_a_job_takes_the_folder_that_the_prolog_made_for_it_and_no_other(tmp_path, monkeypatch):
+    def chosen(job):
+        inherited = {"SLURM_JOB_ID": job, "K2BOX_SCRATCH": str(tmp_path / "job-1")}
+        return choose_root(inherited, configured=tmp_path).path
+
+    (tmp_path / "scratch.json").write_text(json.dumps({"path": str(tmp_path)}))
+    monkeypatch.setattr(scratch, "_NODE_SETTINGS", tmp_path / "scratch.json")
+    for name in ("job-1", "job-2"):
+        load("scratch", "job_scratch").create(str(tmp_path), name, os.getuid(), os.getgid())
+    (tmp_path / "job-3").mkdir()
+    assert (chosen("2"), chosen("3")) == (tmp_path / "job-2", tmp_path)
 
 
 def test_with_no_root_that_locks_the_error_says_why(monkeypatch):

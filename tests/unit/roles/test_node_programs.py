@@ -12,9 +12,20 @@ survey_runtime = load("runtime", "survey_runtime")
 judge_cards = load("driver", "judge_cards")
 
 
+def made_by_the_prolog(root, job):
+    job_scratch.create(str(root), f"job-{job}", os.getuid(), os.getgid())
+    return root / f"job-{job}"
+
+
+def program(path, script):
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
 def test_removal_handles_a_tree_deeper_than_any_path(tmp_path):
-    here = os.open(tmp_path, os.O_RDONLY)
-    for name in ("job-1", *["deep"] * 1500):
+    here = os.open(made_by_the_prolog(tmp_path, 1), os.O_RDONLY)
+    for name in ["deep"] * 1500:
         os.mkdir(name, dir_fd=here)
         above, here = here, os.open(name, os.O_RDONLY, dir_fd=here)
         os.close(above)
@@ -26,6 +37,7 @@ def test_removal_handles_a_tree_deeper_than_any_path(tmp_path):
 def test_a_link_in_the_place_of_a_jobs_folder_is_replaced_not_followed(tmp_path):
     (tmp_path / "elsewhere").mkdir(mode=0o755)
     (tmp_path / "elsewhere/file").touch()
+    made_by_the_prolog(tmp_path, 1).rmdir()
     (tmp_path / "job-1").symlink_to(tmp_path / "elsewhere")
     job_scratch.create(str(tmp_path), "job-1", os.getuid(), os.getgid())
     assert not (tmp_path / "job-1").is_symlink()
@@ -33,10 +45,31 @@ def test_a_link_in_the_place_of_a_jobs_folder_is_replaced_not_followed(tmp_path)
 
 
 def test_nothing_is_swept_unless_slurm_answers(tmp_path):
-    (tmp_path / "job-1").mkdir()
-    with pytest.raises(OSError, match="nothing was swept"):
+    made_by_the_prolog(tmp_path, 1)
+    with pytest.raises(OSError, match="Slurm did not list its jobs"):
         job_scratch.sweep(str(tmp_path), "/bin/false")
     assert (tmp_path / "job-1").exists()
+
+
+def test_no_hook_touches_a_folder_that_a_person_made(tmp_path):
+    (tmp_path / "job-2024").mkdir()
+    made_by_the_prolog(tmp_path, 1)
+    job_scratch.sweep(str(tmp_path), "/bin/true")
+    with pytest.raises(FileExistsError):
+        made_by_the_prolog(tmp_path, 2024)
+    job_scratch.remove(str(tmp_path), "job-2024")
+    assert os.listdir(tmp_path) == ["job-2024"]
+
+
+def test_of_folders_with_no_marker_only_those_of_running_jobs_are_taken_on(tmp_path, capsys):
+    root = tmp_path / "scratch"
+    for job in (1, 2, 3):
+        (root / f"job-{job}").mkdir(parents=True)
+    squeue = program(tmp_path / "squeue", f"echo 1 {os.getuid()}; echo 2 {os.getuid() + 1}")
+    job_scratch.adopt(str(root), squeue)
+    assert capsys.readouterr().out.split() == [f"{root}/job-2", f"{root}/job-3"]
+    job_scratch.sweep(str(root), "/bin/true")
+    assert sorted(os.listdir(root)) == ["job-2", "job-3"]
 
 
 DRAIN = ["State=DRAIN", "Reason=k2box: gpu: lost"]
@@ -91,12 +124,6 @@ def test_a_missing_disk_and_a_closed_folder_are_faults(tmp_path):
     assert node_check.hidden_from_root(str(tmp_path), on_own_disk=False) == ""
 
 
-def test_a_folder_with_others_job_folders_is_not_adopted(tmp_path):
-    (tmp_path / "job-7").mkdir()
-    with pytest.raises(survey_scratch.Refused, match="the sweeper would delete"):
-        survey_scratch.check_folder(tmp_path, adopted=False)
-
-
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     """Surveys a folder, given its options in fstab and whether the role has mounted it."""
@@ -125,12 +152,10 @@ def test_the_sites_own_mount_is_neither_taken_over_nor_removed(scratch, options,
     assert scratch(options, mounted, device="")["problem"] == ""
 
 
-def test_job_folders_are_ours_only_on_the_disk_that_we_mounted(scratch, tmp_path):
+def test_the_disk_that_we_mounted_is_recognised(scratch):
     assert scratch("", False)["problem"] == ""
-    (tmp_path / "a scratch/job-123").mkdir()
     found = scratch("ours", True)
     assert (found["problem"], found["our_source"]) == ("", "UUID=1")
-    assert "sweeper would delete" in scratch("ours", True, device="", new_disk=True)["problem"]
 
 
 def test_dockers_flags_are_found_in_its_unit_and_its_environment(tmp_path):
@@ -151,6 +176,37 @@ def test_jobs_are_counted_by_their_processes_when_slurm_does_not_answer(tmp_path
     monkeypatch.setattr(survey_cluster, "jobs_running_here", lambda: count(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
     assert survey_cluster.count_jobs() == 1
+
+
+def test_a_removal_waits_for_every_job_if_slurm_does_not_say_what_they_run(tmp_path, monkeypatch):
+    survey_use = load("cli", "survey_use")
+    k2box = "/usr/bin/python3\0-I\0/opt/k2box/releases/1/bin/k2box"
+    for pid, line in enumerate(["slurmstepd: [7.0]", f"{k2box}\0run", f"{k2box}\0doctor", "vi"]):
+        (tmp_path / str(pid)).mkdir()
+        (tmp_path / f"{pid}/cmdline").write_text(line)
+    monkeypatch.setattr(survey_use, "PROCESSES", tmp_path)
+    assert survey_use.survey(str(tmp_path), ["k2box"]) == ["job 7", "process 1"]
+    program(tmp_path / "squeue", "echo 7")
+    program(tmp_path / "scontrol", "echo python train.py")
+    assert survey_use.survey(str(tmp_path), ["apptainer"]) == []
+    assert survey_use.survey(str(tmp_path), []) == ["job 7"]
+
+
+@pytest.mark.parametrize(
+    ("line", "squeue", "problem"),
+    [
+        ("NodeName=a RealMemory=2 Gres=gpu:4", "echo 7", ""),
+        ("NodeName=a RealMemory=1 Gres=gpu:3", "echo 7", "would end job 7"),
+        ("", "true", ""),
+        ("", "false", "Start slurmctld first"),
+    ],
+)
+def test_a_node_loses_gpus_or_leaves_only_when_idle(tmp_path, monkeypatch, line, squeue, problem):
+    program(tmp_path / "squeue", squeue)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    old = "NodeName=a RealMemory=1 Gres=gpu:4"
+    said = "".join(load("slurm_cluster", "judge_conf").ends_jobs(old, line, 0, is_controller=True))
+    assert problem in said and bool(said) == bool(problem)
 
 
 def test_cores_of_two_kinds_are_only_counted():

@@ -109,6 +109,34 @@ def test_the_advice_starts_with_what_must_come_first(conf):
     assert "Every Slurm node needs the hooks first" in slurm.advice(str(conf), [], 300)[0]
 
 
+WITH_OUR_TASK_PROLOG = f"""{slurm.BEGIN}
+Prolog={OURS}
+TaskProlog=/usr/local/libexec/k2box/task-prolog
+{slurm.END}
+"""
+
+
+@pytest.mark.parametrize("own", [[], ["/site"]])
+def test_our_task_prolog_goes_and_the_sites_comes_back(conf, own):
+    conf.write_text("".join(f"#k2box# TaskProlog={path}\n" for path in own) + WITH_OUR_TASK_PROLOG)
+    assert "delete TaskProlog=" in "".join(slurm.advice(str(conf), slurm.lines_of(str(conf)), 300))
+    edit(conf)
+    assert setting(conf, "TaskProlog") == own
+    assert slurm.advice(str(conf), slurm.lines_of(str(conf)), 300) == []
+
+
+def test_a_task_prolog_that_only_ours_runs_is_not_lost(conf):
+    def check():
+        lines, original = (slurm.lines_of(str(conf), undo) for undo in (str, slurm.restored))
+        slurm.check_task_prolog(lines, original, ["/site"])
+
+    conf.write_text(WITH_OUR_TASK_PROLOG)
+    with pytest.raises(slurm.Refused, match="add TaskProlog=/site"):
+        check()
+    conf.write_text(f"TaskProlog=/site\n{WITH_OUR_TASK_PROLOG}")
+    check()
+
+
 def test_a_programs_name_stays_text_but_for_its_wildcards(tmp_path):
     for name in ("a $(b)'; 1", "a $(b)'; 2"):
         (tmp_path / name).touch()

@@ -20,6 +20,13 @@
   loop_control:
     label: ""
 
+- name: Refuse to remove it under a job
+  ansible.builtin.import_tasks: refuse_in_use.yml
+  vars:
+    _cli_removing: k2box
+    _cli_programs: [k2box]
+  when: cli_state == 'absent' and _cli_is_ours
+
 - name: Pack k2box on the controller
   ansible.builtin.command:
     argv: ["{{ cli_controller_python }}", "{{ role_path }}/files/pack_k2box.py"]

@@ -43,3 +43,15 @@
   ansible.builtin.debug:
     msg: This node has no NVIDIA GPU, so no driver was checked.
   when: driver_state == 'present' and not _driver_verdict.has_cards
+
+- name: Refuse to remove the packages under a job
+  ansible.builtin.include_role:
+    name: "{{ [role_path | dirname, 'cli'] | path_join }}"
+    tasks_from: refuse_in_use
+    apply: {tags: always}
+  vars:
+    _cli_removing: the driver's packages
+    _cli_programs: []
+  when:
+    - driver_state == 'absent'
+    - driver_install | bool or driver_fabric_manager | bool or driver_toolkit_version | length > 0

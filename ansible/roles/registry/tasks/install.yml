@@ -41,16 +41,38 @@
       diff: false
       notify: registry changed
 
+    - name: Make a login, if the inventory has none
+      when: not registry_users
+      no_log: true
+      diff: false
+      block:
+        - name: Make its password, once
+          ansible.builtin.copy:
+            content: "{{ lookup('ansible.builtin.password', '/dev/null', length=32, chars='ascii_letters,digits') }}\n"
+            dest: "{{ _registry_secrets }}/password"
+            force: false
+            mode: "0600"
+          register: _registry_password_made
+
+        - name: Read it
+          ansible.builtin.slurp:
+            src: "{{ _registry_secrets }}/password"
+          register: _registry_password
+          when: not (ansible_check_mode and _registry_password_made is changed)
+
     - name: Write the passwords' hashes
       ansible.builtin.template:
         src: htpasswd.j2
         dest: "{{ _registry_secrets }}/htpasswd"
         group: docker-registry
         mode: "0640"
-      when: registry_users | length > 0
       no_log: true
       diff: false
       notify: registry changed
+
+    - name: Open or close the port for pushes
+      ansible.builtin.include_tasks:
+        file: "{{ 'open' if _registry_has_push_port else 'close' }}_push_port.yml"
 
     - name: Start the registry
       ansible.builtin.systemd_service:

@@ -86,6 +86,7 @@ def survey(wanted: str) -> dict[str, Any]:
         "installed": installed,
         "site_apptainer": site_apptainer(),
         "our_apptainer": linked if linked.startswith(OURS) and os.path.exists(LINK) else "",
+        "has_our_apptainer": os.path.isdir(OURS),
         "needs_apparmor_profile": restricted.strip() == "1",
         "memory_mib": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
         "scratch": json.loads(text_of("/etc/k2box/scratch.json") or "{}").get("path", ""),

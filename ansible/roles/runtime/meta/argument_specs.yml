@@ -3,7 +3,7 @@ argument_specs:
     short_description: The container runtime, the k2box command and its site settings
     options:
       runtime_state:
-        description: With `absent`, the role removes what it added.
+        description: With `absent`, the role removes what it added. It refuses while jobs use that.
         type: str
         choices: [present, absent]
       runtime_engine:

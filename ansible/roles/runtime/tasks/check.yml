@@ -31,3 +31,15 @@
       problem: The locked Apptainer is built for x86_64. Install the distribution's on this node.
   loop_control:
     label: ""
+
+- name: Refuse to remove Apptainer or the site settings under a job
+  ansible.builtin.include_role:
+    name: "{{ [role_path | dirname, 'cli'] | path_join }}"
+    tasks_from: refuse_in_use
+    apply: {tags: always}
+  vars:
+    _cli_removing: the runtime
+    _cli_programs: "{{ ['k2box'] + (['apptainer'] if _runtime_found.has_our_apptainer else []) }}"
+  when:
+    - runtime_state == 'absent'
+    - _runtime_found.has_our_apptainer or _runtime_found.site_settings.startswith(_runtime_signature)

@@ -1,8 +1,11 @@
 #!/usr/bin/python3 -IS
 """Jobs' private folders. Installed by k2box's scratch role, and called by its Slurm hooks.
 
-Usage: job-scratch create | environment | remove | sweep
-The first three take the job from Slurm's environment variables.
+Usage: job-scratch create | path | environment | remove | adopt | sweep
+The first four take the job from Slurm's environment variables.
+
+Users may make folders in scratch too, under any name. So a job's folder has a marker beside it,
+an empty file that only root can have made, and a folder without one is never touched.
 """
 
 from __future__ import annotations
@@ -16,7 +19,8 @@ import sys
 from collections.abc import Iterator
 
 SETTINGS = "/etc/k2box/scratch.json"
-JOB_FOLDER = re.compile(r"job-([0-9]+)")
+MARKER_PREFIX = ".k2box-"  # k2box.launch.scratch reads the markers too
+MARKER = re.compile(rf"{re.escape(MARKER_PREFIX)}job-([0-9]+)")
 SQUEUE_DEADLINE_SECONDS = 60
 
 
@@ -90,10 +94,30 @@ def remove_tree(root: str, top: str) -> None:
         os.close(here)
 
 
+def marker_of(root: str, name: str) -> str:
+    return f"{root}/{MARKER_PREFIX}{name}"
+
+
+def is_marked(root: str, name: str) -> bool:
+    try:
+        found = os.lstat(marker_of(root, name))
+    except OSError:
+        return False
+    return stat.S_ISREG(found.st_mode) and found.st_uid == os.stat(root).st_uid
+
+
+def mark(root: str, name: str) -> None:
+    os.close(os.open(marker_of(root, name), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o444))
+
+
 def remove(root: str, name: str) -> None:
+    if not is_marked(root, name):
+        return
     remove_tree(root, name)
     if os.path.lexists(f"{root}/{name}"):
         raise OSError(f"{root}/{name} is left for the sweeper: it holds a mount, or is in use")
+    with contextlib.suppress(FileNotFoundError):  # the epilog and the sweeper may overlap
+        os.unlink(marker_of(root, name))
 
 
 def is_folder_of(uid: int, path: str) -> bool:
@@ -104,11 +128,20 @@ def is_folder_of(uid: int, path: str) -> bool:
     return stat.S_ISDIR(found.st_mode) and found.st_uid == uid
 
 
+def is_job_folder(root: str, name: str, uid: int) -> bool:
+    return is_marked(root, name) and is_folder_of(uid, f"{root}/{name}")
+
+
 def create(root: str, name: str, uid: int, gid: int) -> None:
     # The job's own folder is kept, in case Slurm runs the prolog again while the job runs.
-    if not is_folder_of(uid, f"{root}/{name}"):
+    if not is_job_folder(root, name, uid):
         remove(root, name)
-        os.mkdir(f"{root}/{name}", 0o700)
+        os.mkdir(f"{root}/{name}", 0o700)  # fails if a user has taken the name
+        try:
+            mark(root, name)
+        except OSError:
+            os.rmdir(f"{root}/{name}")
+            raise
     with opened(root) as parent:
         folder = open_folder(name, parent)
     try:
@@ -118,24 +151,26 @@ def create(root: str, name: str, uid: int, gid: int) -> None:
         os.close(folder)
 
 
-def known_jobs(squeue: str) -> set[str]:
+def list_jobs(squeue: str, *options: str) -> dict[str, int]:
+    """Each job's id, with its user's."""
     import subprocess
 
-    command = [squeue, "--noheader", "--all", "--states=all", "--format=%A"]
+    command = [squeue, "--noheader", "--all", "--format=%A %U", *options]
     try:
         # SQUEUE_* variables would filter the list.
         listing = subprocess.check_output(
             command, env={}, text=True, timeout=SQUEUE_DEADLINE_SECONDS
         )
     except (OSError, subprocess.SubprocessError) as error:
-        raise OSError(f"nothing was swept, since Slurm did not list its jobs: {error}") from None
-    return set(listing.split())
+        raise OSError(f"nothing was done, since Slurm did not list its jobs: {error}") from None
+    return {job: int(uid) for job, uid in map(str.split, listing.splitlines())}
 
 
 def sweep(root: str, squeue: str) -> None:
     # Folders are listed before jobs, so that a job that starts meanwhile is in neither list.
-    folders = {match[1] for name in os.listdir(root) if (match := JOB_FOLDER.fullmatch(name))}
-    for job in sorted(folders - known_jobs(squeue)) if folders else ():
+    named = (match[1] for name in os.listdir(root) if (match := MARKER.fullmatch(name)))
+    folders = {job for job in named if is_marked(root, f"job-{job}")}
+    for job in sorted(folders - {*list_jobs(squeue, "--states=all")}) if folders else ():
         try:
             remove(root, f"job-{job}")
             print(f"swept {root}/job-{job}")
@@ -143,26 +178,44 @@ def sweep(root: str, squeue: str) -> None:
             print(error, file=sys.stderr)
 
 
+def adopt(root: str, squeue: str) -> None:
+    """Mark the folders of running jobs whose prolog wrote no markers. Print those that are left."""
+    names = (name for name in sorted(os.listdir(root)) if re.fullmatch(r"job-[0-9]+", name))
+    unmarked = [name for name in names if not is_marked(root, name)]
+    here = ("--nodelist=localhost", "--states=running,suspended,completing")
+    jobs = list_jobs(squeue, *here) if unmarked else {}
+    for name in unmarked:
+        uid = jobs.get(name.removeprefix("job-"))
+        if uid is not None and is_folder_of(uid, f"{root}/{name}"):
+            mark(root, name)
+        else:
+            print(f"{root}/{name}")
+
+
 def main(action: str) -> None:
     with open(SETTINGS) as file:
         settings = json.load(file)
     root = settings["path"]
-    if action == "sweep":
-        sweep(root, settings["squeue"])
+    if action in ("adopt", "sweep"):
+        (adopt if action == "adopt" else sweep)(root, settings["squeue"])
         return
+    if not os.environ.get("SLURM_JOB_ID", "").isdecimal():
+        raise OSError(f"`{action}` works only inside a Slurm job")
     name = f"job-{int(os.environ['SLURM_JOB_ID'])}"
     if action == "create":
         create(root, name, int(os.environ["SLURM_JOB_UID"]), int(os.environ["SLURM_JOB_GID"]))
     elif action == "remove":
         remove(root, name)
-    elif is_folder_of(os.getuid(), f"{root}/{name}"):
-        print(f"export K2BOX_SCRATCH={root}/{name}")
+    elif is_job_folder(root, name, os.getuid()):
+        print(f"{root}/{name}" if action == "path" else f"export K2BOX_SCRATCH={root}/{name}")
+    elif action == "path":
+        raise OSError(f"the prolog could not make {root}/{name}: `journalctl -t k2box-prolog`")
     else:
         print("unset K2BOX_SCRATCH")  # it may have come along from the job that submitted this one
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["create"], ["environment"], ["remove"], ["sweep"]):
+    if " ".join(sys.argv[1:]) not in ("create", "path", "environment", "remove", "adopt", "sweep"):
         sys.exit(__doc__)
     try:
         main(sys.argv[1])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import re
 import stat
 import subprocess
 import sys
@@ -46,7 +45,7 @@ def check_filesystem(path: Path, allowed: list[str]) -> None:
         ) from None
 
 
-def check_folder(path: Path, adopted: bool) -> None:
+def check_folder(path: Path) -> None:
     if not os.path.lexists(path):
         return
     if not path.is_dir():
@@ -56,11 +55,6 @@ def check_folder(path: Path, adopted: bool) -> None:
         raise Refused(
             f"A user could replace other users' folders in {path}. "
             f"Run `chown root {path}; chmod +t {path}`, or set scratch_path to a new folder."
-        )
-    if not adopted and any(re.fullmatch(r"job-\d+", name) for name in os.listdir(path)):
-        raise Refused(
-            f"{path} holds folders named job-<number>, which the sweeper would delete. "
-            f"Move them, or set scratch_path to a new folder such as {path}/k2box."
         )
 
 
@@ -144,7 +138,7 @@ def survey(wanted: dict[str, Any]) -> dict[str, Any]:
             )
         if not wanted["device"] or os.path.ismount(path):
             check_filesystem(path, wanted["filesystems"])
-        check_folder(path, adopted and not wanted.get("new_disk"))
+        check_folder(path)
     except Refused as refusal:
         found["problem"] = str(refusal)
     return found

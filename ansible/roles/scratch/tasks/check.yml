@@ -11,3 +11,13 @@
   ansible.builtin.fail:
     msg: "{{ _scratch_found.problem }}"
   when: _scratch_found.problem | length > 0
+
+- name: Refuse to unmount the disk under a job
+  ansible.builtin.include_role:
+    name: "{{ [role_path | dirname, 'cli'] | path_join }}"
+    tasks_from: refuse_in_use
+    apply: {tags: always}
+  vars:
+    _cli_removing: scratch's disk
+    _cli_programs: []
+  when: scratch_state == 'absent' and scratch_device | length > 0 and _scratch_found.our_source | length > 0

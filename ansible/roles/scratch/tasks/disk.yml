@@ -27,7 +27,7 @@
     - _scratch_found.disk_filesystem | length > 0 and not ansible_check_mode
     - _scratch_found.our_source != 'UUID=' ~ _scratch_uuid.stdout
   vars:
-    _scratch_disk_wanted: "{{ _scratch_wanted | combine({'device': '', 'new_disk': true}) }}"
+    _scratch_disk_wanted: "{{ _scratch_wanted | combine({'device': ''}) }}"
     _scratch_disk_problem: "{{ (_scratch_disk_survey.stdout | from_json).problem }}"
   block:
     - name: Try the mounted disk
@@ -38,7 +38,7 @@
       register: _scratch_disk_survey
       changed_when: false
 
-    - name: Take it out of the sweeper's reach
+    - name: Unmount a disk that cannot be scratch
       ansible.posix.mount:
         path: "{{ scratch_path }}"
         state: "{{ item }}"

@@ -42,6 +42,22 @@
     label: "{{ item.dest }}"
   register: _scratch_copied
 
+- name: Take on the folders that have no markers yet
+  when: _scratch_found.installed.format | default(0) == 1 and not ansible_check_mode
+  block:
+    - name: Mark those of running jobs, so that the epilog removes them
+      ansible.builtin.command: /usr/local/libexec/k2box/job-scratch adopt
+      register: _scratch_adopted
+      changed_when: true
+      failed_when: false # without Slurm's answer they all stay
+
+    - name: Name the others
+      ansible.builtin.debug:
+        msg: >-
+          Any job-ID folder here that no running job owns may be a person's, so it stays until you delete it:
+          {{ _scratch_adopted.stdout_lines | join(' ') }} {{ _scratch_adopted.stderr }}
+      when: (_scratch_adopted.stdout ~ _scratch_adopted.stderr) | length > 0
+
 - name: Start the sweeper
   ansible.builtin.systemd_service:
     name: k2box-sweep.timer

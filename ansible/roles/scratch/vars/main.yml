@@ -7,7 +7,7 @@ _scratch_wanted:
   mount_options: noatime,nodev,nosuid,nofail
 _scratch_found: "{{ _scratch_survey.stdout | from_json }}"
 _scratch_settings:
-  format: 1
+  format: 2 # with 1, jobs' folders had no markers
   path: "{{ scratch_path }}"
   made_by_us: "{{ _scratch_found.made_by_us }}"
   on_own_disk: "{{ scratch_device | length > 0 }}"

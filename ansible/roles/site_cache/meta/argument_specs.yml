@@ -7,7 +7,7 @@ argument_specs:
         type: str
         choices: [present, absent]
       site_cache_path:
-        description: The cache's folder. Removal deletes the images in it that no job is using.
+        description: The cache's folder, new or empty. Removal deletes the images in it that no job is using.
         type: str
       site_cache_images:
         description: What to pull, like `registry.example.org/speech/k2box:a40`.

@@ -20,7 +20,7 @@
         path: "{{ site_cache_path }}"
         state: directory
         owner: "{{ site_cache_owner }}"
-        mode: "0755"
+        mode: "{{ omit if _site_cache_entries else '0755' }}" # the admin may have narrowed it
 
     - name: Make a private folder for the login
       ansible.builtin.tempfile:

@@ -17,6 +17,8 @@ from typing import Any
 CONF = Path("/etc/slurm/slurm.conf")
 SIGNATURE = "# BEGIN k2box's slurm_cluster role"
 SIGNS_OF_SLURM = (str(CONF), "/etc/munge/munge.key", "/run/slurm/conf")
+BLOCK = re.compile(rf"(?ms)^{SIGNATURE}\n(.*?)^{SIGNATURE.replace('BEGIN', 'END')}$")
+NODE_FILES = (Path("/etc/slurm/gres.conf"), Path("/etc/slurm/cgroup.conf"))
 PROGRAMS = ("munged", "scontrol", "slurmctld", "slurmd")
 
 
@@ -50,9 +52,9 @@ def jobs_running_here(processes: Path = Path("/proc")) -> int:
     return len(jobs)
 
 
-def has_firewalld() -> bool:
-    command = ["systemctl", "is-active", "--quiet", "firewalld"]
-    return bool(shutil.which("firewall-cmd")) and subprocess.call(command) == 0
+def is_running(program: str, unit: str) -> bool:
+    command = ["systemctl", "is-active", "--quiet", unit]
+    return bool(shutil.which(program)) and subprocess.call(command) == 0
 
 
 def count_jobs() -> int:
@@ -85,7 +87,13 @@ def survey(wanted: dict[str, Any], count: bool) -> dict[str, Any]:
         "programs": [name for name in PROGRAMS if shutil.which(name)],
         "is_lab": os.path.exists("/etc/k2box-lab"),
         "cgroup_v2": os.path.exists("/sys/fs/cgroup/cgroup.controllers"),
-        "has_firewalld": has_firewalld(),
+        "has_firewalld": is_running("firewall-cmd", "firewalld"),
+        "running": [name for name in ("slurmctld", "slurmd") if is_running(name, name)],
+        "block": "".join(BLOCK.findall(conf)[:1]).rstrip("\n"),
+        "node_files": {
+            str(file): file.read_text(errors="replace") for file in NODE_FILES if file.exists()
+        },
+        "jobs_here": jobs_running_here(),
         "controller": f"{name}({wanted['address']})" if wanted["address"] else name,
         "line": " ".join(filter(None, line)),
         "written_lines": {match[1]: match[0] for match in written},

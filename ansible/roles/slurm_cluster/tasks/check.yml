@@ -56,3 +56,7 @@
   ansible.builtin.fail:
     msg: Nothing is set up until {{ slurm_cluster_controller }}, the controller, passes its checks.
   when: slurm_cluster_state == 'present' and slurm_cluster_controller not in ansible_play_hosts
+
+- name: Check the change to slurm.conf
+  ansible.builtin.import_tasks: compose.yml
+  when: slurm_cluster_state == 'present'

@@ -1,10 +1,8 @@
 - name: Look again, for the GPUs of a driver that was installed since the check
   ansible.builtin.import_tasks: survey.yml
 
-- name: Compose slurm.conf, once for all hosts
-  ansible.builtin.set_fact:
-    _slurm_cluster_conf: "{{ lookup('ansible.builtin.template', 'slurm.conf.j2') }}"
-  run_once: true # noqa: run-once[task]
+- name: Compose slurm.conf, and look again for jobs that have started since the check
+  ansible.builtin.import_tasks: compose.yml
 
 # It comes first, since it marks this Slurm as the role's own even if the play is cut short.
 - name: Write slurm.conf, and leave the lines outside this block alone
@@ -15,6 +13,7 @@
     insertbefore: BOF
     create: true
     mode: "0644"
+  register: _slurm_cluster_written
   notify: slurm_cluster changed
 
 - name: Install the packages
@@ -77,3 +76,17 @@
         enabled: true
         state: started
       loop: "{{ _slurm_cluster_daemons }}"
+      register: _slurm_cluster_started
+      ignore_errors: true # verify.yml reports it
+
+- name: Note whether this host's Slurm was changed or started
+  ansible.builtin.set_fact:
+    _slurm_cluster_touched: >-
+      {{ _slurm_cluster_written is changed or _slurm_cluster_node_written is changed
+         or _slurm_cluster_started is changed or _slurm_cluster_started is failed }}
+
+- name: Make sure that Slurm works with the change
+  ansible.builtin.include_tasks: verify.yml
+  when: >-
+    not ansible_check_mode
+    and ansible_play_hosts | map('extract', hostvars, '_slurm_cluster_touched') is any

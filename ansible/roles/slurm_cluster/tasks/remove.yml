@@ -1,6 +1,24 @@
 - name: Remove the Slurm that this role set up
   when: _slurm_cluster_found.is_ours
   block:
+    - name: Make the folder of backups
+      ansible.builtin.file: # noqa: risky-file-permissions
+        path: "{{ _slurm_cluster_copy | dirname }}"
+        state: directory
+
+    - name: Keep a copy of slurm.conf, which may hold the admin's own lines
+      ansible.builtin.copy:
+        src: /etc/slurm/slurm.conf
+        remote_src: true
+        dest: "{{ _slurm_cluster_copy }}"
+        backup: true # of an earlier cluster's copy
+        mode: "0600"
+      when: not ansible_check_mode
+
+    - name: Say where it is
+      ansible.builtin.debug:
+        msg: A copy of slurm.conf stays in {{ _slurm_cluster_copy }}.
+
     - name: Stop the daemons
       ansible.builtin.systemd_service:
         name: "{{ item }}"

@@ -26,8 +26,19 @@ _slurm_cluster_defaults:
   TaskPlugin: "{{ 'task/cgroup,task/affinity' if slurm_cluster_cgroups | bool else 'task/none' }}"
 # The cgroup plugins are not optional, and the slurm_hooks role writes the others.
 _slurm_cluster_reserved: >-
-  (?i)(ProctrackType|TaskPlugin|Prolog|PrologFlags|Epilog|TaskProlog|HealthCheck(Program|Interval)|PropagateResourceLimits\w*)\Z
+  (?i)(ProctrackType|TaskPlugin|Prolog|PrologFlags|Epilog|HealthCheck(Program|Interval)|PropagateResourceLimits\w*)\Z
 _slurm_cluster_node_files:
   - /etc/slurm/gres.conf
   - /etc/slurm/cgroup.conf
   - /etc/systemd/system/slurmd.service.d/k2box-gpus.conf
+_slurm_cluster_change:
+  old: "{{ _slurm_cluster_found.block }}"
+  new: "{{ _slurm_cluster_conf }}"
+  jobs_here: "{{ _slurm_cluster_found.jobs_here }}"
+  is_controller: "{{ _slurm_cluster_is_controller }}"
+_slurm_cluster_probes:
+  slurmctld: scontrol ping | grep -q 'is UP'
+  slurmd: scontrol show slurmd
+_slurm_cluster_copy: /var/backups/k2box-slurm.conf
+_slurm_cluster_silent: "{{ _slurm_cluster_answers.results | default([]) | selectattr('rc') }}"
+_slurm_cluster_is_undone: "{{ ansible_play_hosts | map('extract', hostvars, '_slurm_cluster_broken') is any }}"

@@ -24,9 +24,11 @@ FOLDER = "/usr/local/libexec/k2box"
 HOOKS = {
     "Prolog": f"{FOLDER}/prolog",
     "Epilog": f"{FOLDER}/epilog",
-    "TaskProlog": f"{FOLDER}/task-prolog",
     "HealthCheckProgram": f"{FOLDER}/health-check",
 }
+# Slurm runs a task prolog inside a pyxis job's container, where ours does not exist. So the edit
+# takes this one out, and it is installed only for as long as slurm.conf names it.
+TASK_PROLOG = f"{FOLDER}/task-prolog"
 RECORD = Path("/etc/k2box/slurm-hooks.json")
 CONFIGLESS = "/run/slurm/conf/slurm.conf"
 USUAL_PLACES = ("/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf", CONFIGLESS)
@@ -157,7 +159,7 @@ def edited(path: str, interval: int | None) -> dict[str, str]:
 def site_programs(
     lines: list[Line], remembered: dict[str, list[str]], runs_several: Callable[[], bool]
 ) -> Iterator[tuple[str, list[str]]]:
-    for key, ours in HOOKS.items():
+    for key, ours in {**HOOKS, "TaskProlog": TASK_PROLOG}.items():
         named = values(lines, key)
         programs = [program for program in named if not program.startswith(FOLDER)]
         if len(programs) > 1 and not (key in ("Prolog", "Epilog") and runs_several()):
@@ -207,7 +209,32 @@ def advice(path: str, lines: list[Line], interval: int | None) -> list[str]:
     old += [line.content for line in replaced]
     new = [f"Add these lines to {file}:", BEGIN, *added, END, last]
     first = "Every Slurm node needs the hooks first: Slurm drains a node that lacks them."
-    return [first, *(old if replaced else []), *new] if added else []
+    retired = [
+        f"In {file}, delete TaskProlog={TASK_PROLOG}, which fails every pyxis job.",
+        f"Take `{OFF}` off the site's own TaskProlog line, if there is one.",
+    ]
+    steps = retired if names_task_prolog(lines) else []
+    if added:
+        return [first, *steps, *(old if replaced else []), *new]
+    return [*steps, last] if steps else []
+
+
+def names_task_prolog(lines: list[Line]) -> bool:
+    return TASK_PROLOG in values(lines, "TaskProlog")
+
+
+def check_task_prolog(lines: list[Line], original: list[Line], chained: list[str]) -> None:
+    """Taking ours out must not lose one of the site's that slurm.conf no longer has."""
+    if (
+        chained
+        and names_task_prolog(lines)
+        and not {*values(original, "TaskProlog")} - {TASK_PROLOG}
+    ):
+        raise Refused(
+            f"k2box's task prolog is going, and it is what runs {chained[-1]}. In slurm.conf on "
+            f"every host, delete TaskProlog={TASK_PROLOG}, and add TaskProlog={chained[-1]} "
+            "outside k2box's block."
+        )
 
 
 def names_hooks(lines: list[Line]) -> bool:
@@ -218,7 +245,13 @@ def check_inputs(wanted: dict[str, Any]) -> None:
     if not 1 <= int(wanted["interval"]) <= 65533:
         raise Refused("slurm_hooks_check_interval takes 1 to 65533 seconds.")
     for key, programs in wanted["site_programs"].items():
-        if key not in HOOKS or not isinstance(programs, list):
+        if key == "TaskProlog":
+            if wanted["state"] == "present":
+                raise Refused(
+                    "k2box has no task prolog to run yours. Move TaskProlog from "
+                    "slurm_hooks_site_programs to slurm.conf, or to slurm_cluster_settings."
+                )
+        elif key not in HOOKS or not isinstance(programs, list):
             raise Refused(f"slurm_hooks_site_programs maps any of {', '.join(HOOKS)} to a list.")
         if not all(str(each).startswith("/") and FOLDER not in each for each in programs):
             raise Refused("slurm_hooks_site_programs takes full paths of the site's own programs.")
@@ -265,7 +298,8 @@ def survey(wanted: dict[str, Any]) -> dict[str, Any]:
     programs = {**record["site_programs"], **wanted["site_programs"]}
     gets_hooks = bool(interval and wanted["is_node"])
     if gets_hooks:
-        check_chain(programs)
+        check_chain({key: programs[key] for key in HOOKS})
+        check_task_prolog(lines, original, saved.get("site_programs", {}).get("TaskProlog", []))
     # Hooks named outside the block were put there by hand, and are the admin's to change.
     may_edit = wanted["edit"] and not names_hooks(original)
     edits = edited(path, interval) if may_edit and path != CONFIGLESS else {}
@@ -273,7 +307,8 @@ def survey(wanted: dict[str, Any]) -> dict[str, Any]:
         if re.search("[\udc80-\udcff]", text):
             raise Refused(f"{file} is not UTF-8. Convert it, or edit it by hand.")
     live = output_of(scontrol, "show", "config") if wanted["edit"] or not interval else ""
-    named = names_hooks(lines)
+    named, has_task_prolog = names_hooks(lines), names_task_prolog(lines)
+    is_current = (FOLDER in live, TASK_PROLOG in live) == (named, has_task_prolog)
     timeouts = [*values(lines, "PrologEpilogTimeout"), *values(lines, "EpilogTimeout")]
     return {
         "host": wanted["host"],
@@ -285,7 +320,8 @@ def survey(wanted: dict[str, Any]) -> dict[str, Any]:
         "cleanup_seconds": min([60, *(int(t) // 2 or 1 for t in timeouts if t.isdecimal())]),
         "edits": edits,
         "advice": [] if may_edit else advice(path, lines, interval),
-        "controller_is_behind": bool(live) and (FOLDER in live) != named,
+        "controller_is_behind": bool(live) and not is_current,
+        "has_task_prolog": has_task_prolog,
         "in_use": named or FOLDER in live,
         "slurmd": slurmd(),
     }

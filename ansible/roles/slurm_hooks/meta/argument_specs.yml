@@ -28,6 +28,6 @@ argument_specs:
       slurm_hooks_site_programs:
         description: >-
           The site's programs to chain, in place of those found in slurm.conf. It maps `Prolog`,
-          `Epilog`, `TaskProlog` or `HealthCheckProgram` to a list of paths.
+          `Epilog` or `HealthCheckProgram` to a list of paths.
         type: dict
   check: *spec

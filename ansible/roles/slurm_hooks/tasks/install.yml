@@ -41,7 +41,7 @@
         src: "{{ item }}.j2"
         dest: "{{ _slurm_hooks_folder }}/{{ item }}"
         mode: "0755"
-      loop: "{{ _slurm_hooks_programs | reject('eq', 'node-check') }}"
+      loop: "{{ ['prolog', 'epilog', 'health-check'] + (['task-prolog'] if _slurm_hooks_found.has_task_prolog else []) }}"
 
 - name: Have slurm.conf name them
   ansible.builtin.import_tasks: configure.yml

@@ -1,0 +1,38 @@
+"""A job finds its folder with no task prolog, and nothing deletes a folder that a person made."""
+
+from tests.cluster.helpers import HOOKS, WaitingJob, as_root, eventually, state_of
+
+
+def test_a_job_finds_its_folder_with_no_task_prolog(lab):
+    assert "k2box" not in lab.run("scontrol show config | grep ^TaskProlog").stdout
+    library = "$(dirname $(realpath /usr/local/bin/k2box))/../lib"
+    ask = "import os, k2box.launch.scratch as s; print(s.choose_root(os.environ, None).path)"
+    script = (
+        f"echo $SLURM_JOB_ID; {HOOKS}/job-scratch path; PYTHONPATH={library} python3 -c '{ask}'"
+    )
+    job, *found = lab.run("K2BOX_SCRATCH=/scratch/job-0 srun sh", stdin=script).stdout.split()
+    assert found == [f"/scratch/job-{job}"] * 2
+
+
+def test_the_sweeper_takes_only_what_the_prolog_left(lab):
+    job = WaitingJob(lab, "--nodelist=node1")
+    crashed = "SLURM_JOB_ID=999999 SLURM_JOB_UID=2000 SLURM_JOB_GID=2000"
+    as_root(lab, f"env {crashed} {HOOKS}/prolog", "node1")
+    mine = "/scratch/job-2024 /scratch/job-2025 /scratch/.k2box-job-2025"
+    lab.run("cd /scratch; mkdir job-999999/a job-2024 job-2025; touch .k2box-job-2025", on="node1")
+    try:
+        as_root(lab, "systemctl start k2box-sweep.service", "node1")
+        left = as_root(lab, "ls -d /scratch/job-*", "node1").split()
+        assert {job.scratch, *mine.split()[:2]} <= {*left} and "/scratch/job-999999" not in left
+    finally:
+        job.cancel()
+        as_root(lab, f"rm -rf {mine}", "node1")
+
+
+def test_a_folder_outlives_a_job_that_gets_its_number(lab):
+    job = lab.run("sbatch --parsable --hold --nodelist=node1 --wrap=true").stdout.strip()
+    lab.run(f"mkdir /scratch/job-{job} && echo mine > /scratch/job-{job}/work", on="node1")
+    lab.run(f"scontrol release {job}")
+    eventually(lambda: state_of(lab, job) == "COMPLETED", "the job ends")
+    kept = lab.run(f"cat /scratch/job-{job}/work && rm -r /scratch/job-{job}", on="node1")
+    assert kept.stdout == "mine\n"
