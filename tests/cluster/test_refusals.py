@@ -1,7 +1,7 @@
 """Bad input stops the play on that host before anything changes."""
 
 import pytest
-from tests.cluster.helpers import as_root, refusal
+from tests.cluster.helpers import WaitingJob, as_root, refusal
 
 slow = pytest.mark.slow
 
@@ -18,6 +18,16 @@ def test_scratch_must_be_on_a_local_file_system(lab):
     finally:
         as_root(lab, "umount /mnt", "node1")
     assert "/mnt/s lies on ramfs, which is not a node-local file system" in message
+
+
+@slow
+def test_shm_is_not_shrunk_under_a_job(lab):
+    job = WaitingJob(lab, "--nodelist=node1")
+    try:
+        message = refused(lab, "--tags=limits", "--limit=node1")
+    finally:
+        job.cancel()
+    assert f"75% of RAM (see limits_shm_percent), would break job {job.id}." in message
 
 
 @pytest.mark.parametrize("role", ["site_cache", pytest.param("registry", marks=slow)])

@@ -206,10 +206,12 @@ def main(action: str) -> None:
         create(root, name, int(os.environ["SLURM_JOB_UID"]), int(os.environ["SLURM_JOB_GID"]))
     elif action == "remove":
         remove(root, name)
-    elif is_job_folder(root, name, os.getuid()):
-        print(f"{root}/{name}" if action == "path" else f"export K2BOX_SCRATCH={root}/{name}")
     elif action == "path":
-        raise OSError(f"the prolog could not make {root}/{name}: `journalctl -t k2box-prolog`")
+        if not is_job_folder(root, name, os.getuid()):
+            raise OSError(f"the prolog could not make {root}/{name}: `journalctl -t k2box-prolog`")
+        print(f"{root}/{name}")
+    elif is_folder_of(os.getuid(), f"{root}/{name}"):  # during an upgrade it has no marker yet
+        print(f"export K2BOX_SCRATCH={root}/{name}")
     else:
         print("unset K2BOX_SCRATCH")  # it may have come along from the job that submitted this one
 
