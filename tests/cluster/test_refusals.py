@@ -1,7 +1,7 @@
 """Bad input stops the play on that host before anything changes."""
 
 import pytest
-from tests.cluster.helpers import as_root, refusal
+from tests.cluster.helpers import WaitingJob, as_root, refusal
 
 slow = pytest.mark.slow
 
@@ -18,6 +18,27 @@ def test_scratch_must_be_on_a_local_file_system(lab):
     finally:
         as_root(lab, "umount /mnt", "node1")
     assert "/mnt/s lies on ramfs, which is not a node-local file system" in message
+
+
+@slow
+def test_shm_is_not_shrunk_under_a_job(lab):
+    job = WaitingJob(lab, "--nodelist=node1")
+    try:
+        message = refused(lab, "--tags=limits", "--limit=node1")
+    finally:
+        job.cancel()
+    assert f"75% of RAM (see limits_shm_percent), would break job {job.id}." in message
+
+
+@pytest.mark.parametrize("role", ["site_cache", pytest.param("registry", marks=slow)])
+def test_a_groups_folder_is_not_taken_over(lab, role):
+    as_root(lab, "install -d -g researcher -m 2775 /shared/group")
+    try:
+        message = refused(lab, f"--tags={role}", **{f"{role}_path": "/shared/group"})
+        lab.run("touch /shared/group/work")
+    finally:
+        as_root(lab, "rm -r /shared/group")
+    assert "The role would take it from its users" in message
 
 
 @pytest.mark.parametrize(
