@@ -1,7 +1,8 @@
 """Traps in a training script's folder, found by reading it.
 
-Python looks in the script's folder before the standard library, so a file there can take the
-place of a module that torch imports. And torch lets set_num_interop_threads be called only once.
+Python looks in the script's folder and in PYTHONPATH before the standard library, so a file there
+can take the place of a module that torch imports. And torch lets set_num_interop_threads be called
+only once.
 """
 
 from __future__ import annotations
@@ -16,11 +17,12 @@ from k2box.catalog import version_key
 from k2box.checks.import_walk import CALL, Call, ImportWalk, module_files
 from k2box.checks.request import Request
 from k2box.checks.result import FAIL, PASS, SKIP, WARN, Result
+from k2box.launch.mounts import icefall_root
 
-# Python has these before it looks at the script's folder.
+_BUILT_IN = {"zipimport", *sys.builtin_module_names}
+# Python has these before it looks at the script's folder, but not before it looks at PYTHONPATH.
 _LOADED_FIRST = {
     "abc", "codecs", "encodings", "genericpath", "io", "os", "posixpath", "site", "stat",
-    "zipimport", *sys.builtin_module_names,
 }  # fmt: skip
 # Seen in sys.modules after `import torch`, on both 1.13 and 2.8; the likelier names only.
 _LOADED_BY_TORCH = {
@@ -43,8 +45,15 @@ def check(request: Request) -> Result:
         torch_version = importlib.metadata.version("torch")
     except importlib.metadata.PackageNotFoundError:
         torch_version = None
-    roots = [Path(root) for root in os.environ.get("PYTHONPATH", "").split(os.pathsep) if root]
+    roots = import_folders(os.environ.get("PYTHONPATH", ""))
+    if icefall := icefall_root(Path(os.path.realpath(os.curdir))):
+        roots = [icefall, *roots, Path()]  # as under `k2box run`
     return judge_script(request.script, torch_version, roots)
+
+
+def import_folders(python_path: str) -> list[Path]:
+    """An empty entry is the working directory."""
+    return [Path(entry) for entry in python_path.split(os.pathsep) if python_path]
 
 
 def judge_script(script: Path, torch_version: str | None, roots: Sequence[Path] = ()) -> Result:
@@ -52,36 +61,21 @@ def judge_script(script: Path, torch_version: str | None, roots: Sequence[Path] 
     # Python follows a link to the script, and imports from the folder where it really is.
     script = Path(os.path.realpath(script / "train.py" if os.path.isdir(script) else script))
     folder = script.parent
-    walk = ImportWalk([folder, *(Path(os.path.realpath(root)) for root in roots)])
-    recent = version_key(torch_version or "99") >= _OPTIMIZER_LOADS_PROFILE_FROM
-    profile = module_files(folder, "profile")[:1] if recent else []
+    roots = [Path(os.path.realpath(root)) for root in roots]
+    walk = ImportWalk([folder, *roots])
+    profiles = [file for each in walk.roots for file in module_files(each, "profile")]
     try:
-        calls = walk.run(script, then=profile)
+        calls = walk.run(script, then=profiles[:1] if _loads_profile(torch_version) else [])
     except RecursionError:
         return Result(SKIP, f"{script} nests too deeply to be followed")
 
-    findings = []
-    for name, file in _shadows(folder):
-        shadows = f"{file.relative_to(folder)} shadows the standard library's {name}"
-        rename = _rename(file.parent if file.name == "__init__.py" else file)
-        if name == "profile" and recent:
-            reason = "which torch imports, from 2.1 on, when an optimizer is created"
-            findings.append(Result(FAIL, f"{shadows}, {reason}", rename))
-        elif name == "profile":
-            reason = f"which is harmless on torch {torch_version} and fatal from 2.1 on"
-            findings.append(Result(WARN, f"{shadows}, {reason}", rename))
-        elif name in _LOADED_BY_TORCH:
-            findings.append(Result(FAIL, f"{shadows}, which torch imports", rename))
-        else:
-            findings.append(Result(WARN, f"{shadows}, for any library that imports it", rename))
-    findings += _second_calls(calls, script)
-
+    findings = [*judge_shadows(roots, torch_version, folder), *_second_calls(calls, script)]
     if findings:
         findings.sort(key=lambda finding: finding.status != FAIL)
         details = "\n".join(finding.detail for finding in findings)
         fixes = "\n".join(dict.fromkeys(finding.fix for finding in findings))
         return Result(findings[0].status, details, fixes)
-    clean = f"nothing in {folder} shadows the standard library"
+    clean = f"nothing in {folder}{' or PYTHONPATH' * bool(roots)} shadows the standard library"
     if script in walk.unreadable:
         return Result(SKIP, f"{clean}, but this Python cannot read {script.name} as a script")
     unread = "".join(f"; {file.name} could not be read" for file in sorted(walk.unreadable)[:3])
@@ -89,6 +83,38 @@ def judge_script(script: Path, torch_version: str | None, roots: Sequence[Path] 
         PASS,
         f"{clean}, and {CALL} is not called twice by {script.name} and its imports{unread}",
     )
+
+
+def judge_shadows(
+    roots: Sequence[Path], torch_version: str | None, script_folder: Path | None = None
+) -> Iterator[Result]:
+    """`roots` are the folders of PYTHONPATH."""
+    roots = [Path(os.path.realpath(root)) for root in roots]
+    for folder in dict.fromkeys(filter(None, (script_folder, *roots))):
+        for name, file in _shadows(folder):
+            if name in _LOADED_FIRST and folder not in roots:
+                continue
+            shown = file.relative_to(folder) if folder == script_folder else file
+            status, reason = _harm(name, torch_version)
+            detail = f"{shown} shadows the standard library's {name}, {reason}"
+            rename = _rename(file.parent if file.name == "__init__.py" else file)
+            yield Result(status, detail, rename)
+
+
+def _harm(name: str, torch_version: str | None) -> tuple[str, str]:
+    if name == "profile" and _loads_profile(torch_version):
+        return FAIL, "which torch imports, from 2.1 on, when an optimizer is created"
+    if name == "profile":
+        return WARN, f"which is harmless on torch {torch_version} and fatal from 2.1 on"
+    if name in _LOADED_BY_TORCH:
+        return FAIL, "which torch imports"
+    if name in _LOADED_FIRST:
+        return WARN, "without which a Python before 3.11 cannot start"
+    return WARN, "for any library that imports it"
+
+
+def _loads_profile(torch_version: str | None) -> bool:
+    return version_key(torch_version or "99") >= _OPTIMIZER_LOADS_PROFILE_FROM
 
 
 def _second_calls(calls: Sequence[Call], script: Path) -> Iterator[Result]:
@@ -119,7 +145,7 @@ def _shadows(folder: Path) -> Iterator[tuple[str, Path]]:
         present = {entry.removesuffix(".py") for entry in os.listdir(folder)}
     except OSError:
         return
-    for name in sorted(present & _standard_modules() - _LOADED_FIRST):
+    for name in sorted(present & _standard_modules() - _BUILT_IN):
         for file in module_files(folder, name)[:1]:
             yield name, file
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,8 +100,13 @@ def _cuda_devices(host: Host) -> str:
 
 
 def import_path(request: Request, workspace: Workspace, environ: Mapping[str, str]) -> str:
-    """icefall's root, then the user's own folders, but no packages of the host's Python."""
-    entries = [entry for entry in environ.get("PYTHONPATH", "").split(":") if entry]
+    """The user's own folders, but no packages of the host's Python.
+
+    icefall's `export PYTHONPATH=ROOT:$PYTHONPATH` usually ends in an empty entry, and recipes rely
+    on it. Like ".", it means the folder in which each Python starts.
+    """
+    given = environ.get("PYTHONPATH", "")
+    entries = [entry or os.curdir for entry in given.split(":") if given]
     if "PYTHONPATH" not in (*request.env, *request.passed_env):
         entries = [
             entry
@@ -108,5 +114,6 @@ def import_path(request: Request, workspace: Workspace, environ: Mapping[str, st
             if mount_holding(workspace.workdir / entry, workspace.mounts)
             and not entry.rstrip("/").endswith(("site-packages", "dist-packages"))
         ]
-    root = [str(workspace.icefall)] if workspace.icefall else []
-    return ":".join(dict.fromkeys([*root, *entries]))
+    if workspace.icefall:
+        entries = [str(workspace.icefall), *entries, os.curdir]
+    return ":".join(dict.fromkeys(entries))

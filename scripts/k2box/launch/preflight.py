@@ -13,6 +13,7 @@ from k2box.catalog.manifest import MIN_SHM_BYTES, Manifest
 from k2box.checks.rendezvous import judge_hostname, judge_scratch
 from k2box.checks.resources import judge_memlock, judge_open_files, judge_shm
 from k2box.checks.result import FAIL, WARN, Result
+from k2box.checks.script import import_folders, judge_script, judge_shadows
 from k2box.console import warn
 from k2box.errors import CheckFailed
 from k2box.launch.engine_flags import default_shm_bytes
@@ -47,14 +48,14 @@ def check_workspace(
 ) -> Iterator[Result]:
     """`also` is what the runtime mounts of its own accord."""
     mounts = (*also, *workspace.mounts)
+    roots = import_folders(import_path(request, workspace, {**os.environ, **request.env}))
+    torch = manifest.versions.get("torch") if manifest else None
     if script := script_of(request.command):
-        from k2box.checks.script import judge_script
-
-        entries = import_path(request, workspace, {**os.environ, **request.env}).split(":")
-        torch = manifest.versions.get("torch") if manifest else None
-        yield judge_script(script, torch, [Path(entry) for entry in entries if entry])
+        yield judge_script(script, torch, roots)
         if leads_outside(Path(os.path.abspath(script)), mounts):
             yield Result(FAIL, f"{script} is outside the mounts", _bind_options([script]))
+    else:  # the command may start no Python at all
+        yield from map(_at_most_a_warning, judge_shadows(roots, torch))
     program = request.command[0]
     is_a_file_here = program.endswith(".py") or ("/" in program and not os.path.isabs(program))
     if is_a_file_here and not os.path.exists(program):

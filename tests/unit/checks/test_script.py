@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from k2box.checks.result import FAIL, PASS, SKIP, WARN
-from k2box.checks.script import judge_script
+from k2box.checks.script import import_folders, judge_script
 
 CALL = "torch.set_num_interop_threads(1)\n"
 MAIN = 'if __name__ == "__main__":\n    '
@@ -106,6 +106,14 @@ def test_a_shadow_is_found_and_its_fix_can_be_pasted(judge, name, torch, status)
     assert result.status == status and f"{name} shadows" in result.detail
     subprocess.run(result.fix, shell=True, check=True)
     assert judge({}, torch).status == PASS
+
+
+@pytest.mark.parametrize(("name", "status"), [("random.py", FAIL), ("io.py", WARN)])
+def test_an_empty_entry_brings_in_the_working_directory(judge, tmp_path, monkeypatch, name, status):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).touch()
+    assert judge({"train.py": ""}, roots=import_folders("")).status == PASS
+    assert judge({}, roots=import_folders("/nowhere:")).status == status
 
 
 def test_a_linked_script_is_judged_where_it_really_is(judge, tmp_path):

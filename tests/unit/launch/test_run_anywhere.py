@@ -155,6 +155,37 @@ def test_a_trap_in_the_script_s_folder_stops_the_run_unless_the_preflight_is_off
     assert bench.run("./train.py", options=NO_PREFLIGHT).stdout == "ran\n"
 
 
+def make_icefall(root):
+    for folder in ("icefall", "egs/local"):
+        (root / folder).mkdir(parents=True)
+    (root / "icefall/__init__.py").touch()
+
+
+@pytest.mark.parametrize("python_path", [None, ":", "/nowhere:"])
+def test_each_python_imports_from_the_folder_in_which_it_starts(bench, python_path):
+    if python_path:
+        bench.environ["PYTHONPATH"] = python_path
+        (bench.workdir / "egs/local").mkdir(parents=True)
+    else:
+        make_icefall(bench.workdir)
+    (bench.workdir / "egs/local/words.py").write_text("print('imported')")
+    (bench.workdir / "egs/local/prepare.py").write_text("import local.words")
+    assert bench.run("sh", "-c", "cd egs && python local/prepare.py").stdout == "imported\n"
+
+
+def test_a_shadow_in_a_recipe_s_working_directory_is_found(bench):
+    (bench.workdir / "model").mkdir()
+    (bench.workdir / "model/train.py").touch()
+    (bench.workdir / "random.py").touch()
+    doctor = ("doctor", "script", "--script", "model/train.py")
+    bench.run("model/train.py")
+    bench.call(*doctor)
+    make_icefall(bench.workdir)
+    assert "my_random.py" in bench.run("model/train.py", status=1).stderr
+    assert "my_random.py" in bench.run("sh", "-c", "true").stderr
+    assert "my_random.py" in bench.call(*doctor, status=1).stdout
+
+
 def test_a_link_out_of_the_mounts_warns_or_if_the_command_names_it_stops(bench, tmp_path):
     (tmp_path / "corpus/fbank").mkdir(parents=True)
     (bench.workdir / "data").symlink_to(tmp_path / "corpus")
