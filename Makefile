@@ -6,7 +6,7 @@ MAKEFLAGS += --no-print-directory
 NAME := k2box
 
 # Values reach the recipes through the environment, so neither make nor the shell interprets them.
-SETTINGS := GPU GPUS STACK ENGINE EXTRA K2 NAME FROZEN BUNDLE REGISTRY UPGRADE ONLY
+SETTINGS := GPU GPUS STACK ENGINE EXTRA K2 NAME FROZEN BUNDLE REGISTRY UPGRADE ONLY ICEFALL IMAGE
 $(foreach name,$(SETTINGS),$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 ifneq ($(ENGINE),)
 export K2BOX_ENGINE := $(ENGINE)
@@ -24,7 +24,7 @@ BIN := .venv/bin
 TOOLS := .venv/build.stamp
 DEV_TOOLS := .venv/dev.stamp
 
-.PHONY: help image images push lock repro bundle check test test-slow bench venv clean
+.PHONY: help image images push lock repro bundle check test test-slow bench recipes venv clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,6 +62,9 @@ test-slow: $(DEV_TOOLS) ## the second engine, repro, offline, torch2.8's layers,
 bench: $(DEV_TOOLS) ## measure the figures in docs/figures.md [ONLY=build,launch]
 	@$(BIN)/k2box build --gpu=a40 >&2
 	@$(BIN)/python -m bench $(call option,only,ONLY)
+
+recipes: $(TOOLS) ## run icefall's recipes in an image: ICEFALL=path [IMAGE=k2box:a40 ONLY=yesno,mmi]
+	@$(BIN)/python -m recipes --icefall="$$ICEFALL" $(call option,image,IMAGE) $(call option,only,ONLY)
 
 venv: $(DEV_TOOLS) ## just the tools: .venv/bin/k2box, .venv/bin/ansible-playbook
 

@@ -1,0 +1,1 @@
+"""Programs that run in the image, from the scratch copy of the checkout."""
