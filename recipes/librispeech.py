@@ -13,12 +13,12 @@ WORDS = f"--words {LANG}/words.txt"
 SOUNDS = [f"download/LibriSpeech/test-clean/6/1/6-1-000{number}.flac" for number in range(3)]
 DATA, GRAPHS = "librispeech/prepare", "librispeech/prepare_mmi"
 
-EPOCHS = 8
+EPOCHS = 4
 LAST = f"--epoch {EPOCHS} --avg 1 --use-averaged-model 0"
 SUFFIX = f"epoch-{EPOCHS}-avg-1"
 # The model has to learn the words for decoding to be judged, and masking would hide them.
-TRAINING = f"{BATCHES} --full-libri 0 --enable-spec-aug 0"
-TRAIN = f"./zipformer/train.py {TRAINING} --base-lr 0.2 --lr-epochs 100"
+TRAINING = f"{BATCHES} --full-libri 0 --enable-spec-aug 0 --enable-musan 0"
+TRAIN = f"./zipformer/train.py {TRAINING} --base-lr 0.1 --ref-duration 0.01"
 PRECISIONS = {"fp32": "onnx", "fp16": "fp16.onnx", "int8": "int8.onnx"}
 
 TWO_GPUS = "icefall's ranks use NCCL, so two of them need two GPUs"

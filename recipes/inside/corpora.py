@@ -1,6 +1,6 @@
 """Writes a small corpus where a recipe's prepare.sh looks for its download.
 
-A word is a tone, so that a tiny model learns in a minute. Eight words are common. Hundreds of rare
+A word is a chord, so that a tiny model learns in a minute. Eight words are common. Hundreds of rare
 ones are there because the recipes train 500 BPE pieces.
 """
 
@@ -21,6 +21,8 @@ import soundfile
 DOWNLOAD = Path("download")
 COMMON = ("RED", "GREEN", "BLUE", "BLACK", "WHITE", "PINK", "GOLD", "BROWN")
 RARE_WORDS = 600
+# 16 bands of 3 tones, evenly spaced in mel, and low enough for yesno's 8 kHz.
+BANDS = (np.geomspace(800, 4500, 48) - 700).reshape(16, 3)
 
 rng = random.Random(0)
 noise = np.random.default_rng(0)
@@ -36,6 +38,14 @@ def write_audio(path: Path, samples: np.ndarray, rate: int) -> None:
     soundfile.write(path, samples + noise.normal(0, 0.002, len(samples)), rate)
 
 
+def chord(number: int, seconds: np.ndarray) -> np.ndarray:
+    """One of eight chords. Any two differ in half of the bands, as rows of a Hadamard matrix do."""
+    row = number % len(COMMON) + 1
+    bands = [band for band in range(len(BANDS)) if bin(row & band).count("1") % 2]
+    tones = BANDS[bands].reshape(-1, 1)
+    return np.sin(2 * np.pi * tones * (seconds + 1)).sum(axis=0) / len(tones) ** 0.5 / 2
+
+
 def speak(path: Path, words: Sequence[str], vocabulary: Sequence[str], rate: int = 16000) -> None:
     """A long sentence is spoken fast: it is there for its text."""
     pace = min(1.0, 8 / len(words))
@@ -45,10 +55,10 @@ def speak(path: Path, words: Sequence[str], vocabulary: Sequence[str], rate: int
 
     parts = [pause()]
     for word in words:
-        pitch = 300 * 1.4 ** (vocabulary.index(word) % len(COMMON)) * rng.uniform(0.98, 1.02)
+        pitch = rng.uniform(0.98, 1.02)
         seconds = np.arange(int(rate * pace * rng.uniform(0.18, 0.24))) / rate
-        tone = np.sin(2 * np.pi * pitch * seconds) * np.hanning(len(seconds)) ** 0.5
-        parts += [rng.uniform(0.2, 0.4) * tone, pause()]
+        sound = chord(vocabulary.index(word), pitch * seconds) * np.hanning(len(seconds)) ** 0.5
+        parts += [rng.uniform(0.2, 0.4) * sound, pause()]
     write_audio(path, np.concatenate(parts), rate)
 
 
