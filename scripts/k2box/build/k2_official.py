@@ -9,7 +9,7 @@ from pathlib import Path
 from k2box import paths
 from k2box.build import k2_wheel
 from k2box.build.target import Target
-from k2box.console import say
+from k2box.console import redact, say
 from k2box.errors import CheckFailed, K2boxError
 from k2box.fetch import path_of, store
 from k2box.fetch.clients import download_into
@@ -48,7 +48,7 @@ def _download(k2: LockedFile, folder: Path, target: Target) -> Path:
     except TransferError as error:
         raise CheckFailed(
             f"cannot fetch k2's wheel for stack {target.stack.name}",
-            str(error)[:400],
+            redact(str(error))[:400],
             f"Download it on another machine: {k2.url}",
             f"Then pass the file: make image GPU={target.gpu.name} STACK={target.stack.name} "
             "K2=path/to/k2.whl",

@@ -18,7 +18,7 @@ from k2box.build.sbom import bill_of_materials
 from k2box.build.target import Target
 from k2box.build.tools import ensure_engine, podman_init, tool_files
 from k2box.catalog.record import Record, sbom_path
-from k2box.console import say
+from k2box.console import redact, say
 from k2box.engines import Engine
 from k2box.errors import CheckFailed, K2boxError
 from k2box.fetch import fetch, path_of
@@ -143,7 +143,7 @@ def _test(engine: Engine, subject: gate.Subject, plan: Plan, earlier: Record | N
     if failed := [check for check in record.checks if check.status == "fail"]:
         raise CheckFailed(
             f"the image failed the gate: {', '.join(check.id for check in failed)}",
-            *(f"{check.id}: {check.detail[:600]}" for check in failed),
+            *(f"{check.id}: {redact(check.detail)[:600]}" for check in failed),
             "It had passed before, and keeps its tags, but cannot be pushed until it passes again."
             if earlier and earlier.passed
             else "It got no tag, and older tags are as they were.",
