@@ -10,11 +10,11 @@ from pathlib import Path
 
 from bench.figure import Figure, seconds_of
 from k2box import paths
-from k2box.build.tools import ensure_tool
 from k2box.catalog import load_catalog
 from k2box.console import human_size
 from k2box.fetch import fetch, path_of
 from k2box.lock.wanted import load_current_lock
+from k2box.tools.install import ensure_tool
 
 STACK = "torch1.13"
 LIBRARIES = ("libtorch_cuda_cu.so", "libtorch_cuda_cpp.so", "libtorch_cuda_linalg.so")

@@ -23,10 +23,10 @@ from k2box import paths
 from k2box.build import wheel_builder
 from k2box.build.pipeline import compilation
 from k2box.build.target import choose_target
-from k2box.build.tools import ensure_engine
 from k2box.console import human_size
 from k2box.engines import Engine
 from k2box.files import sha256_of
+from k2box.tools.install import ensure_engine
 
 K2BOX = str(Path(sys.executable).with_name("k2box"))
 _OTHER_LHOTSE = "lhotse==1.32.0"

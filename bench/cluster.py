@@ -7,8 +7,8 @@ import time
 from lab.cluster import Lab, default_name
 
 from bench.figure import Figure
-from k2box.build.tools import ensure_engine
 from k2box.errors import CheckFailed
+from k2box.tools.install import ensure_engine
 
 _TARGET_SECONDS = 60
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from bench.figure import Figure, seconds_of
-from k2box.build.tools import ensure_tool
 from k2box.launch.plan import thread_settings
+from k2box.tools.install import ensure_tool
 
 _ROOT = Path(__file__).parents[1]
 _K2BOX = str(Path(sys.executable).with_name("k2box"))

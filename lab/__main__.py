@@ -7,9 +7,9 @@ import shlex
 import subprocess
 import sys
 
-from k2box.build.tools import ensure_engine
 from k2box.console import say
 from k2box.errors import K2boxError
+from k2box.tools.install import ensure_engine
 from lab.cluster import CONTROLLER, DEFAULT_NAME, Lab, default_debian, default_name
 from lab.machines import USER
 

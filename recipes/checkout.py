@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
+from k2box.catalog.toolkits import icefall_root
 from k2box.errors import K2boxError
-from k2box.launch.mounts import icefall_root
 
 USAGE = "Clone k2-fsa/icefall, then: make recipes ICEFALL=path/to/icefall"
 

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def engine():
     """The engine that `make image` would use. Commands that the tests start get the same one."""
-    from k2box.build.tools import ensure_engine
+    from k2box.tools.install import ensure_engine
 
     found = ensure_engine()
     with pytest.MonkeyPatch.context() as patch:

@@ -1,26 +1,47 @@
-"""Reading the small files that people edit, and writing files whole or not at all."""
+"""Reading text and gzip, and writing files whole or not at all."""
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from k2box.errors import K2boxError
 
+GZIP_MAGIC = b"\x1f\x8b"
 MAX_TEXT_BYTES = 8 << 20
 
 
+def decode_chunks(chunks: Iterable[bytes]) -> Iterator[str]:
+    """UTF-8, unless a byte-order mark says otherwise."""
+    import webencodings
+
+    text: Iterator[str] = webencodings.iter_decode(chunks, "utf-8")[0]
+    return text
+
+
 def decode_text(data: bytes) -> str:
-    """Text as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ending."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return "".join(decode_chunks([data])).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def gunzip(chunks: Iterable[bytes], piece_bytes: int) -> Iterator[bytes]:
+    """In pieces of bounded size. Damage raises zlib.error, after all that precedes it."""
+    member = zlib.decompressobj(wbits=31)
+    for chunk in chunks:
+        pending = chunk
+        while pending:
+            if member.eof:  # `cat a.gz b.gz` is one gzip file
+                member = zlib.decompressobj(wbits=31)
+            yield member.decompress(pending, piece_bytes)
+            pending = member.unused_data if member.eof else member.unconsumed_tail
+    yield member.flush()
+    if not member.eof:
+        raise zlib.error("the data ends early")
 
 
 def read_text(path: Path) -> str:

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from k2box.catalog.table import Table
+from k2box.table import Table
 
 FORMAT = 1
 RUNTIMES = ("apptainer", "enroot", "docker", "podman")

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from k2box.build.tools import ensure_tool
+from k2box.tools.install import ensure_tool
 
 
 def run_nvcc(*arguments):

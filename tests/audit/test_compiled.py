@@ -9,10 +9,9 @@ from tests.audit.kernels import compile_library, run_nvcc
 from tests.unit.audit.builders import K2, report_on, wheel
 
 from k2box.audit import Verdict
-from k2box.audit.elf import needed_libraries
 from k2box.audit.fatbin import read_containers
 from k2box.audit.sources import FileSource
-from k2box.build.tools import ensure_tool
+from k2box.tools.install import ensure_tool
 
 NATIVE, PTX, CANNOT_RUN = Verdict.NATIVE, Verdict.PTX, Verdict.CANNOT_RUN
 
@@ -112,10 +111,3 @@ def test_a_k2_wheel_for_another_card_is_refused(built, tmp_path):
     path = wheel(tmp_path / "k2.whl", {K2: (built / "stub86.so").read_bytes()})
     assert f"{K2} holds sm_60 only, and no PTX." in report_on(path, "8.6").error().details
     assert report_on(path, "6.0").error() is None
-
-
-def test_needed_libraries_are_those_that_readelf_lists(built):
-    (readelf,) = ensure_tool("nvcc-12.8").glob("bin/*-conda-linux-gnu-readelf")
-    dump = subprocess.check_output([readelf, "--dynamic", built / "ptx.so"], text=True)
-    expected = re.findall(r"\(NEEDED\).*\[(.+)\]", dump)
-    assert "libc.so.6" in expected and needed_libraries(built / "ptx.so") == expected

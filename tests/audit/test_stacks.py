@@ -14,10 +14,10 @@ from k2box import paths
 from k2box.audit import Report, Verdict
 from k2box.audit.rules import judge
 from k2box.audit.scan import Scan
-from k2box.build.tools import ensure_tool
 from k2box.catalog import load_catalog
 from k2box.fetch import fetch, path_of
 from k2box.lock.wanted import load_current_lock
+from k2box.tools.install import ensure_tool
 
 CATALOG = load_catalog()
 LOCK = load_current_lock(paths.project_dir())

@@ -12,9 +12,9 @@ from k2box.build.layers import Text
 from k2box.build.plan import Recipe
 from k2box.build.repro import differing_files
 from k2box.build.target import choose_target
-from k2box.build.tools import ensure_engine
+from k2box.engines.flags import limit_flags
 from k2box.host_programs import ensure_program
-from k2box.launch.engine_flags import limit_flags
+from k2box.tools.install import ensure_engine
 
 pytestmark = pytest.mark.slow
 

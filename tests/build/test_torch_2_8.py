@@ -14,8 +14,8 @@ from k2box.build.inventory import isolated_run
 from k2box.build.k2_own import compile_checkout
 from k2box.build.target import choose_target
 from k2box.catalog.record import Record
+from k2box.engines.flags import mount_flag
 from k2box.errors import CheckFailed
-from k2box.launch.engine_flags import mount_flag
 
 EXTENSION = ROOT / "tests/build/extension"
 

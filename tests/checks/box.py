@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.projects import K2BOX
 
-from k2box.launch.engine_flags import limit_flags, mount_flag, user_flags
+from k2box.engines.flags import limit_flags, mount_flag, user_flags
 
 SITE_PACKAGES = Path("/opt/python/lib/python3.10/site-packages")  # in the torch1.13 image
 _DEADLINE_SECONDS = 300

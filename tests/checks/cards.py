@@ -2,7 +2,7 @@
 
 import shlex
 
-from k2box.launch.engine_flags import mount_flag
+from k2box.engines.flags import mount_flag
 
 A40 = ("NVIDIA A40", "8.6")
 A100 = ("NVIDIA A100-SXM4-80GB", "8.0")

@@ -7,7 +7,7 @@ import pytest
 from tests.checks import cards
 from tests.checks.box import SITE_PACKAGES
 
-from k2box.launch.engine_flags import mount_flag
+from k2box.engines.flags import mount_flag
 
 
 def statuses(rows, status):

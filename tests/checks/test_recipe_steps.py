@@ -7,8 +7,8 @@ import pytest
 from tests.checks.box import SITE_PACKAGES, Box
 
 from k2box.build.target import choose_target
+from k2box.engines.flags import mount_flag
 from k2box.fetch import fetch, path_of
-from k2box.launch.engine_flags import mount_flag
 
 PAYLOADS = Path(__file__).parent / "payloads"
 

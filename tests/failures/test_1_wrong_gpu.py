@@ -11,7 +11,7 @@ from tests.checks import cards
 from tests.checks.box import SITE_PACKAGES, causes, finish
 from tests.projects import K2BOX
 
-from k2box.launch.engine_flags import mount_flag
+from k2box.engines.flags import mount_flag
 
 SWOOSH = "import torch, k2; print(k2.swoosh_r(torch.zeros(1, requires_grad=True)).grad_fn.name())"
 MEET_AN_H100 = """

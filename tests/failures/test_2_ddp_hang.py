@@ -14,7 +14,7 @@ from tests.checks import cards
 from tests.checks.box import causes, finish
 from tests.projects import K2BOX
 
-from k2box.launch.engine_flags import mount_flag
+from k2box.engines.flags import mount_flag
 
 TRAIN = ("python", "-c", "import blocked_p2p, train_ddp")
 PY_SPY = Path(sys.executable).with_name("py-spy")

@@ -12,7 +12,7 @@ from k2box.build.inventory import isolated_run
 from k2box.build.plan import plan_image
 from k2box.build.target import choose_target
 from k2box.catalog.manifest import Manifest
-from k2box.engines import Engine, engine_holding
+from k2box.engines import Engine, find_image
 
 STRANGER = "54321:54321"  # a uid with no passwd entry, as under Apptainer
 LIFETIME_SECONDS = "1800"  # ends the container even if the suite is killed
@@ -23,7 +23,7 @@ def subject():
     if described := os.environ.get(gate.SUBJECT_VARIABLE):
         return gate.Subject(**json.loads(described))
     tag = "k2box:a40"
-    engine = engine_holding(tag) or pytest.fail(f"no engine holds {tag}: make image GPU=a40")
+    engine = find_image(tag)[0]
     target = choose_target("a40")
     return gate.describe(engine, engine.image_id(tag), target, plan_image(target, target.locked_k2))
 

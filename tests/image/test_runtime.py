@@ -2,7 +2,7 @@
 
 import subprocess
 
-from k2box.launch.engine_flags import gpu_flags, limit_flags
+from k2box.engines.flags import gpu_flags, limit_flags
 
 
 def test_any_user(container):

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from tests.projects import K2BOX, run
 
-from k2box.build.tools import ensure_tool
+from k2box.tools.install import ensure_tool
 
 
 class Launcher:

@@ -9,9 +9,9 @@ from tests.launch.conftest import Launcher
 from tests.projects import K2BOX, run
 from tests.registry import tiny_images
 
-from k2box.build.tools import ensure_tool
 from k2box.catalog.record import record_path
-from k2box.launch import processes
+from k2box.node import processes
+from k2box.tools.install import ensure_tool
 
 WRITE = 'for folder; do (echo saved >"$folder/$0") 2>/dev/null && echo "$folder"; done; true'
 
@@ -56,8 +56,8 @@ def test_values_arrive_whole_and_are_on_no_command_line(box):
     script = 'printf "%s|%s|end\\n" "$A" "$B"; read -r line'
     with box.start("sh", "-c", script, options=options) as process:
         printed = process.stdout.buffer.readline() + process.stdout.buffer.readline()
-        files = (Path(f"/proc/{pid}/cmdline") for pid in processes.parents())
-        shown = [text for text in map(processes.read_kernel_file, files) if secret in text]
+        files = (processes.read(pid, "cmdline") for pid in processes.all_pids())
+        shown = [text for text in files if secret in text]
         process.communicate("\n")
     assert printed.decode() == "|".join([*values, "end\n"])
     assert not shown

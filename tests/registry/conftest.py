@@ -10,10 +10,10 @@ from tests.registry import tiny_images
 from tests.registry.loopback import Relay, serving
 from tests.registry.server import running_registry
 
-from k2box.build.tools import ensure_tool
 from k2box.catalog.record import sbom_path
 from k2box.registry.reference import Reference
 from k2box.registry.repository import Repository
+from k2box.tools.install import ensure_tool
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import pytest
 HOLDER = """
 import sys
 from pathlib import Path
-from k2box.registry.pull import fetch
+from k2box.cache.pull import fetch
 print(fetch(sys.argv[1], site_cache=Path(sys.argv[2])).path, flush=True)
 sys.stdin.read()
 """

@@ -5,9 +5,10 @@ import threading
 import pytest
 from tests.registry.loopback import serving
 
+from k2box import retries
+from k2box.cache.pull import resolve
 from k2box.errors import CheckFailed
 from k2box.registry import session
-from k2box.registry.pull import resolve
 from k2box.registry.reference import Reference
 from k2box.registry.remote import look_up
 from k2box.registry.repository import Descriptor, Repository, digest_of
@@ -15,7 +16,7 @@ from k2box.registry.repository import Descriptor, Repository, digest_of
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr(session, "_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(retries, "PAUSES_SECONDS", (0, 0))
 
 
 @pytest.fixture

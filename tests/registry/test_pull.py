@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from tests.registry.tiny_images import GREETING, MANIFEST
 
+from k2box.cache.pull import fetch_into, resolve
 from k2box.host_programs import ensure_program
 from k2box.registry.attachments import RECORD
-from k2box.registry.pull import fetch_into, resolve
 from k2box.registry.remote import look_up
 from k2box.registry.repository import OCI_MANIFEST, Descriptor, Document
 

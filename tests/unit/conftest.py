@@ -1,11 +1,13 @@
 import functools
 import http.server
+import os
 import socket
 import threading
 
 import pytest
 from tests.projects import copy_data
 
+from k2box import retries
 from k2box.cli import main
 
 
@@ -52,6 +54,7 @@ class _Files(http.server.SimpleHTTPRequestHandler):
 def mirror(tmp_path, monkeypatch):
     """A loopback server of `.folder`, at `.url`. While `.cut` is set, it sends half of a file."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(retries, "PAUSES_SECONDS", (0, 0))
     folder = tmp_path / "mirror"
     folder.mkdir()
     handler = functools.partial(_Files, directory=folder)
@@ -70,3 +73,17 @@ def closed_url(monkeypatch):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{unused.getsockname()[1]}"
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    """Puts a shell script first on PATH."""
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.defpath}")
+
+    def write(name, script):
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+
+    return write

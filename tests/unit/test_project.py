@@ -1,6 +1,5 @@
 """Rules that hold across the project."""
 
-import ast
 import re
 import sys
 
@@ -8,25 +7,6 @@ import pytest
 from tests.projects import K2BOX, ROOT, run
 
 from k2box.cli import command_files
-
-PACKAGE = ROOT / "scripts/k2box"
-BUILD_SIDE = {"build", "fetch", "lock"}
-STAGES = {folder.name for folder in PACKAGE.iterdir() if (folder / "__init__.py").exists()}
-
-
-def stages_imported_by(stage):
-    modules = set()
-    for path in (PACKAGE / stage).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
-            if isinstance(node, ast.ImportFrom):
-                modules.update(f"{node.module}.{alias.name}" for alias in node.names)
-    return {name.split(".")[1] for name in modules if name.startswith("k2box.")} & STAGES - {stage}
-
-
-@pytest.mark.parametrize("stage", sorted(STAGES - {"cli"}))
-def test_imports_point_one_way(stage):
-    forbidden = {"cli"} | (set() if stage in BUILD_SIDE else BUILD_SIDE)
-    assert not stages_imported_by(stage) & (STAGES if stage == "catalog" else forbidden)
 
 
 def test_help_imports_no_command():

@@ -6,11 +6,9 @@ A node's Python may use only the standard library, which has no ELF reader.
 from __future__ import annotations
 
 import struct
-from pathlib import Path
 from typing import NamedTuple
 
-from k2box.audit.sources import FileSource, Source, Unreadable, require_within
-from k2box.errors import K2boxError
+from k2box.audit.sources import Source, Unreadable, require_within
 
 MAGIC = b"\x7fELF"
 MAX_TABLE_BYTES = 8 << 20
@@ -18,16 +16,12 @@ MAX_TABLE_BYTES = 8 << 20
 # Class and byte order, type, machine; the section table's offset, entry size, count and names.
 _HEADER = struct.Struct("<4x2s10xHH20xQ10xHHH")
 _SECTION = struct.Struct("<II16xQQI20x")
-_DYNAMIC = struct.Struct("<QQ")
 _LITTLE_ENDIAN_64 = b"\x02\x01"
 _OTHER_LAYOUTS = (b"\x01\x01", b"\x01\x02", b"\x02\x02")  # CUDA has no 32-bit or big-endian host
 _ET_REL, _EM_CUDA = 1, 190
 _SHT_NULL, _SHT_STRTAB, _SHT_NOBITS = 0, 3, 8
 _SHN_XINDEX = 0xFFFF
-_DT_NULL, _DT_NEEDED = 0, 1
 _NAMES_BEFORE_TABLE = 1 << 14
-_LONGEST_PATH = 4096
-_MOST_NEEDED = 4096
 
 
 class Section(NamedTuple):
@@ -100,31 +94,3 @@ class Elf:
             if self._names.startswith(wanted, section.name_offset):
                 return None if section.type == _SHT_NOBITS else section
         return None
-
-    def needed(self) -> list[str]:
-        dynamic = self.section(".dynamic")
-        if dynamic is None:
-            return []
-        strings = self._strings(dynamic.link)
-        table = self._read_table(dynamic.offset, dynamic.size - dynamic.size % _DYNAMIC.size)
-        names: list[bytes] = []
-        for tag, start in _DYNAMIC.iter_unpack(table):
-            if tag == _DT_NULL:
-                break
-            if tag == _DT_NEEDED:
-                if start >= strings.size or len(names) == _MOST_NEEDED:
-                    raise Unreadable("is corrupt: its list of needed libraries makes no sense")
-                length = min(_LONGEST_PATH, strings.size - start)
-                names.append(self._source.read(strings.offset + start, length).split(b"\0")[0])
-        return [name.decode(errors="replace") for name in names]
-
-
-def needed_libraries(path: Path) -> list[str]:
-    """The libraries that the loader must find for this one (DT_NEEDED)."""
-    try:
-        with path.open("rb") as stream:
-            return Elf(FileSource(stream.fileno())).needed()
-    except OSError as error:
-        raise K2boxError(f"cannot read {path}", f"{error.strerror}. Check the path.") from None
-    except Unreadable as reason:
-        raise K2boxError(f"{path} {reason}", "Install it again.") from None

@@ -18,9 +18,9 @@ from k2box.build.plan import EPOCH, Recipe
 from k2box.catalog import version_key
 from k2box.console import say
 from k2box.engines import WITHOUT_SELINUX_LABELS, Engine
+from k2box.engines.flags import limit_flags
 from k2box.errors import CheckFailed, K2boxError
 from k2box.fetch import fetch
-from k2box.launch.engine_flags import limit_flags
 
 _STEP = re.compile(r"source=(\w+),target=/\.inputs")
 _ID_FILE = "image-id"

@@ -18,12 +18,12 @@ from k2box.build import layers
 from k2box.build.inventory import isolated_run
 from k2box.build.plan import Plan
 from k2box.build.target import Target
-from k2box.build.tools import ensure_tool
 from k2box.catalog.record import Record, RecordedCheck
 from k2box.engines import Engine
+from k2box.engines.flags import mount_flag
 from k2box.errors import CheckFailed
-from k2box.launch.engine_flags import mount_flag
 from k2box.node.gpus import LocalGpu, local_gpus, visible_gpus
+from k2box.tools.install import ensure_tool
 
 SUBJECT_VARIABLE = "K2BOX_GATE_SUBJECT"
 STUB_FOLDER = Path("/run/k2box-stub")
@@ -90,20 +90,13 @@ def stub_flags() -> list[str]:
 
 
 def still_holds(record: Record | None, subject: Subject) -> bool:
-    """Whether a record says all that running the gate again would. A GPU's word beats a CPU's."""
+    """Whether a record says all that running the gate again would."""
     return (
         record is not None
         and record.passed
         and record.gate == suite_hash()
         and subject.device in ("cpu", record.device)
     )
-
-
-def says_less(record: Record, earlier: Record | None) -> bool:
-    """A pass on a CPU adds nothing to the same suite's pass on a GPU."""
-    if earlier is None or not (record.passed and earlier.passed) or earlier.gate != record.gate:
-        return False
-    return record.device == "cpu" != earlier.device
 
 
 def require_gpus_in_containers(engine: Engine, subject: Subject) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from k2box.engines import WITHOUT_SELINUX_LABELS, Engine
-from k2box.launch.engine_flags import gpu_flags, limit_flags
+from k2box.engines.flags import gpu_flags, limit_flags
 
 SCRIPT = Path(__file__).with_name("list_installed.py")
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from k2box.build import k2_wheel, layers, wheel_builder
 from k2box.build.layers import Layer, Text
 from k2box.build.target import Target
-from k2box.build.tools import ensure_engine
 from k2box.catalog import Capability
 from k2box.console import human_size
+from k2box.engines.flags import mount_flag
 from k2box.errors import K2boxError
 from k2box.fetch.transfer import trusted_certificates
-from k2box.launch.engine_flags import mount_flag
 from k2box.lock.model import LockedFile
 from k2box.lock.wanted import nvcc_key
 from k2box.node.cpus import allotted_cpus
 from k2box.node.memory import total_memory
+from k2box.tools.install import ensure_engine
 
 MAX_SOURCE_BYTES = 256 << 20
 _MEMORY_PER_COMPILER = 4 << 30

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
 
-from k2box import paths
 from k2box.fetch.fetch import balance
+from k2box.fetch.programs import Program
 from k2box.lock.model import Lock, LockedFile
 from k2box.lock.wanted import BASE, STATIC_PROGRAMS, is_cuda_library
+from k2box.packing import source_files
 
 _CUDA_LAYERS = ("cuda1", "cuda2", "cuda3")
-_HOST_ONLY_PACKAGES = {"build", "fetch", "lock", "_data"}
-_CATALOG_FILES = ("gpus.toml", "stacks.toml", "drivers.toml")
 
 
 @dataclass(frozen=True)
@@ -33,18 +31,6 @@ class Text:
     def mode(self) -> int:
         # Taken from the content, since a checkout's modes depend on its umask.
         return 0o755 if self.data.startswith(b"#!") else 0o644
-
-
-@dataclass(frozen=True)
-class Program:
-    """One program out of a locked package."""
-
-    package: LockedFile
-    member: str
-
-    @property
-    def sha256(self) -> str:
-        return self.package.sha256
 
 
 Entry = Union[LockedFile, Text, Program]
@@ -91,33 +77,5 @@ def wheel_layers(files: Iterable[LockedFile]) -> dict[str, Layer]:
     return {name: by_name(group) for name, group in {**cuda, **groups}.items()}
 
 
-def k2box_layer(project: Path) -> Layer:
-    """The image's own files, and the parts of k2box that run inside it."""
-    package = text_files(paths.PACKAGE_DIR, skip=_HOST_ONLY_PACKAGES)
-    for name in _CATALOG_FILES:
-        package[f"_data/images/{name}"] = read_text_entry(project / "images" / name)
-    return {
-        **{f"package/{path}": entry for path, entry in package.items()},
-        **{f"rootfs/{path}": e for path, e in text_files(project / "images/rootfs").items()},
-    }
-
-
-def text_files(root: Path, skip: Iterable[str] = ()) -> dict[str, Entry]:
-    """The files below a folder, without what editors and Python leave there."""
-    files: dict[str, Entry] = {}
-    for parent, folders, names in os.walk(root):
-        unwanted = {"__pycache__", *(skip if parent == str(root) else ())}
-        folders[:] = [name for name in folders if name not in unwanted and name[0] != "."]
-        for name in names:
-            if name[0] not in ".#" and not name.endswith(("~", ".orig", ".rej")):
-                path = Path(parent, name)
-                files[path.relative_to(root).as_posix()] = read_text_entry(path)
-    return files
-
-
-def read_text_entry(path: Path) -> Text:
-    # A checkout with CRLF line ends must give the same image, and scripts that start.
-    data = path.read_bytes()
-    return Text(
-        data if b"\0" in data else data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-    )
+def text_files(root: Path) -> dict[str, Entry]:
+    return {path: Text(data) for path, data in source_files(root).items()}

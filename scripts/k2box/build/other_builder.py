@@ -12,12 +12,11 @@ import shlex
 import sys
 from pathlib import Path
 
-from k2box.build.context import extracted
-from k2box.build.layers import Program
-from k2box.build.tools import ensure_tool
 from k2box.fetch import fetch
+from k2box.fetch.programs import Program, extracted
 from k2box.lock.model import Lock
 from k2box.lock.wanted import COMPILERS, STATIC_PROGRAMS
+from k2box.tools.install import ensure_tool
 
 DAYS_LATER = 400
 HOST_NAME = "another-builder"

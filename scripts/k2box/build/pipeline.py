@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from k2box.build import builder, disk, gate, history, layers, wheel_builder
-from k2box.build.exclusive import build_lock
 from k2box.build.extras import LockedExtras, build_extras, lock_extras
 from k2box.build.inventory import read_inventory
 from k2box.build.k2_official import locked_k2
@@ -16,7 +15,6 @@ from k2box.build.k2_own import own_k2
 from k2box.build.plan import Plan, plan_image, plan_wheel_builder
 from k2box.build.sbom import bill_of_materials
 from k2box.build.target import Target
-from k2box.build.tools import ensure_engine, podman_init, tool_files
 from k2box.catalog.record import Record, sbom_path
 from k2box.console import redact, say
 from k2box.engines import Engine
@@ -25,6 +23,8 @@ from k2box.fetch import fetch, path_of
 from k2box.files import write_text
 from k2box.lock.extras_file import read_extras_file
 from k2box.lock.model import LockedFile
+from k2box.tools.exclusive import build_lock
+from k2box.tools.install import ensure_engine, podman_init, tool_files
 
 _REPOSITORY = re.compile(r"[a-z0-9]+([._/-][a-z0-9]+)*")
 
@@ -138,7 +138,7 @@ def _test(engine: Engine, subject: gate.Subject, plan: Plan, earlier: Record | N
     start = time.monotonic()
     record = gate.run_gate(subject, plan)
     say(f"Tested in {time.monotonic() - start:.0f} s")
-    if not gate.says_less(record, earlier):
+    if not (earlier and record.is_weaker_than(earlier)):
         record.save()
     if failed := [check for check in record.checks if check.status == "fail"]:
         raise CheckFailed(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from k2box import __version__
-from k2box.build import layers
+from k2box.build import layers, own_files
 from k2box.build.layers import Layer, Text
 from k2box.build.target import Target
 from k2box.catalog import Gpu, Stack
@@ -16,6 +16,7 @@ from k2box.catalog.manifest import LABEL, PATH_IN_IMAGE, Manifest
 from k2box.catalog.stacks import Backport
 from k2box.lock.model import LockedFile
 from k2box.lock.wanted import BASE, COMPILERS, python_key
+from k2box.packing import read_source
 
 # Files and image history get this time. It is fixed, so that no commit or clock moves a digest.
 EPOCH = 1767225600  # 2026-01-01
@@ -113,8 +114,8 @@ def plan_image(
     if extras:
         contents["extras"] = layers.by_name([*extras.debs, *extras.wheels])
     edits = Text(json.dumps({name: asdict(each) for name, each in backports.items()}).encode())
-    contents["k2box"] = {**layers.k2box_layer(target.project), "backports.json": edits}
-    contents["gpu"] = _gpu_layer(manifest)
+    contents["k2box"] = {**own_files.k2box_layer(target), "backports.json": edits}
+    contents["gpu"] = {**_gpu_layer(manifest), **own_files.card_files(target)}
     arguments = {
         "CONTENTS": "extras" if extras else "stack",
         "ARCHITECTURE": manifest.compute_capability,
@@ -143,7 +144,7 @@ def _overlay(base: Sequence[LockedFile], added: Sequence[LockedFile]) -> list[Lo
 
 
 def _dockerfile(target: Target) -> Text:
-    return layers.read_text_entry(target.project / "images/Dockerfile")
+    return Text(read_source(target.project / "images/Dockerfile"))
 
 
 def _library_layers(target: Target) -> dict[str, Layer]:

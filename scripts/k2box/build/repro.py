@@ -13,14 +13,14 @@ from pathlib import Path
 
 from k2box import paths
 from k2box.build import k2_official, other_builder
-from k2box.build.exclusive import build_lock
 from k2box.build.inventory import isolated_run
 from k2box.build.target import Target
-from k2box.build.tools import ensure_engine
 from k2box.console import say
 from k2box.engines import Engine
 from k2box.errors import CheckFailed
 from k2box.lock.model import FILE_NAME
+from k2box.tools.exclusive import build_lock
+from k2box.tools.install import ensure_engine
 
 _SHOWN_FILES = 40
 _LIST_FILES = (

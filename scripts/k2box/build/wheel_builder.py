@@ -21,8 +21,8 @@ from k2box.build.plan import EPOCH, plan_wheel_builder
 from k2box.build.target import Target
 from k2box.console import say
 from k2box.engines import WITHOUT_SELINUX_LABELS, Engine
+from k2box.engines.flags import gpu_flags, limit_flags, mount_flag
 from k2box.fetch import fetch, store
-from k2box.launch.engine_flags import gpu_flags, limit_flags, mount_flag
 from k2box.lock.model import LockedFile
 
 

@@ -12,8 +12,8 @@ from k2box import paths
 from k2box.catalog.drivers import Drivers, version_key
 from k2box.catalog.gpus import Gpu, name_words, read_gpu
 from k2box.catalog.stacks import Stack, read_stack
-from k2box.catalog.table import Table
 from k2box.errors import K2boxError
+from k2box.table import Table
 
 FORMAT = 1
 STACKS_FORMAT = 2  # adds backports

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from k2box.catalog.table import Table
+from k2box.table import Table
 
 _BRAND_WORDS = {"nvidia", "tesla", "geforce", "quadro", "grid"}
 # What may follow a card's name without changing its chip: "A100-SXM4-80GB", "RTX 3090 Ti".

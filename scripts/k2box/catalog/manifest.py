@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from k2box.catalog.table import Table
 from k2box.files import parse_json_object, read_text, require_format
+from k2box.table import Table
 
 FORMAT = 1
 PATH_IN_IMAGE = Path("/etc/k2box/manifest.json")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from k2box import paths
 from k2box.catalog.manifest import Manifest
-from k2box.catalog.table import Table
 from k2box.files import parse_json_object, read_text, require_format, write_text
+from k2box.table import Table
 
 FORMAT = 1
 
@@ -64,6 +64,11 @@ class Record:
             tested_at=table.get("tested_at", str),
             gate=table.get("gate", str, ""),
         )
+
+    def is_weaker_than(self, other: Record) -> bool:
+        """Keep a pass on a GPU over a later pass of the same suite on a CPU."""
+        alike = self.passed and other.passed and self.gate == other.gate
+        return alike and self.device == "cpu" != other.device
 
     def save(self) -> None:
         write_text(record_path(self.config_digest), self.to_json())

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from k2box.catalog.gpus import Capability, read_capability
-from k2box.catalog.table import Table
+from k2box.table import Table
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from collections import Counter
@@ -14,9 +15,9 @@ from k2box.catalog.manifest import Manifest
 from k2box.checks.pcie import nvidia_cards
 from k2box.checks.request import Request
 from k2box.checks.result import FAIL, PASS, SKIP, WARN, Result, Verdict
-from k2box.checks.surroundings import imported_torch, in_container, module_file
 from k2box.files import read_text
 from k2box.node.gpus import LocalGpu, local_gpus, visible_gpus
+from k2box.node.surroundings import imported_torch, in_container, module_file
 
 _NO_GPU = "no NVIDIA GPU is visible here"
 _ASK_FOR_GPUS = (
@@ -177,7 +178,7 @@ def _capability(gpu: LocalGpu) -> Capability | None:
 
 def _rebuild(gpu: LocalGpu) -> str:
     card = load_catalog().find_gpu(gpu.name)
-    return f"make image GPU={card.name}" if card else "Add the card to images/gpus.toml and build."
+    return f"make image GPU={card.name if card else shlex.quote(gpu.name)}"
 
 
 def _names(gpus: Sequence[LocalGpu]) -> str:

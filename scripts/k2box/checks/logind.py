@@ -9,8 +9,8 @@ from pathlib import Path
 
 from k2box.checks.request import Request
 from k2box.checks.result import PASS, SKIP, WARN, Result
-from k2box.checks.surroundings import in_container
 from k2box.node.filesystems import read_kernel_file
+from k2box.node.surroundings import in_container
 
 _FOLDERS = ("etc/systemd", "run/systemd", "usr/local/lib/systemd", "usr/lib/systemd")
 _FIX = (

@@ -16,7 +16,7 @@ import torch
 from k2box.checks.child import call
 from k2box.checks.request import Request
 from k2box.checks.result import FAIL, PASS, SKIP, WARN, Result, Verdict, expect
-from k2box.checks.surroundings import module_file
+from k2box.node.surroundings import module_file
 
 _USE_OUR_IMAGE = "make image GPU=<your card>  # a torch and a k2 that were tested together"
 _SWOOSH = [

@@ -9,12 +9,12 @@ from pathlib import Path
 from k2box.catalog.manifest import MIN_SHM_BYTES, Manifest
 from k2box.checks.request import Request
 from k2box.checks.result import FAIL, PASS, SKIP, WARN, Result
-from k2box.checks.surroundings import imported_torch, in_container
 from k2box.console import human_size
 from k2box.node import limits
 from k2box.node.cpus import Cpus, allotted_cpus
 from k2box.node.limits import UNLIMITED, Limit
 from k2box.node.memory import SHM, SharedMemory, shared_memory
+from k2box.node.surroundings import imported_torch, in_container
 
 _A_FEW_BATCHES = 128 << 20
 # Each tensor that a worker shares holds a descriptor; the usual 1024 are known not to do.

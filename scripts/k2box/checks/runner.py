@@ -22,8 +22,8 @@ from dataclasses import asdict
 from k2box.checks.child import Child, Send
 from k2box.checks.request import Request
 from k2box.checks.result import FAIL, SKIP, Result, Verdict
-from k2box.checks.surroundings import module_file
 from k2box.checks.table import Check
+from k2box.node.surroundings import module_file
 
 _IMPORT_SECONDS = 120  # a first import from a shared file system can take a minute
 _GRACE_SECONDS = 10

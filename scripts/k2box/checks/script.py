@@ -14,10 +14,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from k2box.catalog import version_key
+from k2box.catalog.toolkits import icefall_root
 from k2box.checks.import_walk import CALL, Call, ImportWalk, module_files
 from k2box.checks.request import Request
 from k2box.checks.result import FAIL, PASS, SKIP, WARN, Result
-from k2box.launch.mounts import icefall_root
 
 _BUILT_IN = {"zipimport", *sys.builtin_module_names}
 # Python has these before it looks at the script's folder, but not before it looks at PYTHONPATH.

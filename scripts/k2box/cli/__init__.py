@@ -69,14 +69,33 @@ def _load(command: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.commands.{command.replace('-', '_')}")
 
 
+def _is_image_copy() -> bool:
+    return "run" not in command_files()
+
+
+def _host_only(command: str) -> K2boxError:
+    return K2boxError(
+        f"`k2box {command}` does not work inside the image",
+        f"The commands here are: {', '.join(command_files())}.",
+        "Run the others on the host.",
+    )
+
+
 def _dispatch(arguments: list[str]) -> int:
     parser = make_parser(configured=arguments[:1])
     if not arguments or arguments[0] not in command_files():
+        if arguments and arguments[0][:1].isalpha() and _is_image_copy():
+            raise _host_only(arguments[0])
         parser.parse_args(arguments[:1] or ["--help"])
         parser.error("name a command first")
     module = _load(arguments[0])
     parse = getattr(module, "parse", argparse.ArgumentParser.parse_args)
-    status: int = module.run(parse(parser, arguments))
+    try:
+        status: int = module.run(parse(parser, arguments))
+    except ModuleNotFoundError as error:
+        if (error.name or "").startswith("k2box.") and _is_image_copy():
+            raise _host_only(" ".join(arguments[:2])) from None
+        raise
     sys.stdout.flush()
     return status
 

@@ -19,15 +19,7 @@ from k2box.explain.rulebook import load_rulebook
 from k2box.explain.scan import Evidence, scan
 from k2box.explain.verdict import judge
 
-__all__ = [
-    "Finding",
-    "Report",
-    "explain_files",
-    "explain_logs",
-    "explain_stream",
-    "explain_text",
-    "render",
-]
+__all__ = ["Finding", "Report", "explain_logs", "explain_text", "render"]
 
 
 def explain_logs(logs: Iterable[Path | BinaryIO]) -> Report:
@@ -35,17 +27,9 @@ def explain_logs(logs: Iterable[Path | BinaryIO]) -> Report:
     return judge([_scan_file(log) if isinstance(log, Path) else _scan(log, "-") for log in logs])
 
 
-def explain_files(paths: Iterable[Path | str]) -> Report:
-    return explain_logs(map(Path, paths))
-
-
-def explain_stream(stream: BinaryIO, name: str = "-") -> Report:
-    return judge([_scan(stream, name)])
-
-
 def explain_text(text: str | bytes) -> Report:
     data = text.encode(errors="replace") if isinstance(text, str) else text
-    return explain_stream(io.BytesIO(data))
+    return explain_logs([io.BytesIO(data)])
 
 
 def _scan(stream: BinaryIO, name: str) -> Evidence:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import contextlib
 import itertools
 import zlib
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from typing import BinaryIO
 
 from k2box.console import warn
 from k2box.errors import K2boxError
+from k2box.files import GZIP_MAGIC, decode_chunks, gunzip
 
 STEP = 256 << 10  # small enough to stay in the CPU's cache
 MARGIN = 4 << 10
-_GZIP = b"\x1f\x8b"
 _OTHER_FORMATS = {
     b"\xfd7zXZ\0": "xzcat",
     b"\x28\xb5\x2f\xfd": "zstdcat",
@@ -40,11 +40,9 @@ def read_windows(stream: BinaryIO, name: str) -> Iterator[Window]:
             raise K2boxError(
                 f"{name} is compressed, and not with gzip", f"Run: {program} LOG | k2box explain"
             )
-    if head.startswith(_GZIP):
-        head, chunks = _peek(_gunzip(chunks, name))
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        chunks = (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
-    return _windows(chunks)
+    if head.startswith(GZIP_MAGIC):
+        chunks = _readable_part(gunzip(chunks, STEP), name)
+    return _windows(text.encode() for text in decode_chunks(chunks))
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -54,25 +52,14 @@ def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, itertools.chain([head], chunks)
 
 
-def _gunzip(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
+def _readable_part(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
     """A job that was killed leaves its gzip cut off, and what precedes the cut still counts."""
-    inflater = zlib.decompressobj(wbits=31)
     readable = False
-    try:
-        for chunk in chunks:
-            rest = chunk
-            while rest:
-                if inflater.eof:  # `cat a.gz b.gz` is one gzip file
-                    inflater = zlib.decompressobj(wbits=31)
-                text = inflater.decompress(rest, STEP)
-                rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-                readable = readable or bool(text)
-                yield text
-        yield inflater.flush()
-        if inflater.eof:
-            return
-    except zlib.error:
-        pass
+    with contextlib.suppress(zlib.error):
+        for piece in pieces:
+            readable = readable or bool(piece)
+            yield piece
+        return
     if not readable:
         raise K2boxError(f"{name} is a damaged gzip file", "Copy it again, or give the plain log.")
     warn(f"{name} is cut off or damaged; only the part before that was read")

@@ -69,12 +69,9 @@ class Prefilter:
             self._known.update(rarest)
 
     def candidates(self, data: bytes) -> set[Wording]:
-        return self.wordings_of(self.anchors_in(data))
+        return {wording for anchor in self._anchors_in(data) for wording in self._wordings[anchor]}
 
-    def wordings_of(self, anchors: Iterable[bytes]) -> set[Wording]:
-        return {wording for anchor in anchors for wording in self._wordings[anchor]}
-
-    def anchors_in(self, data: bytes) -> set[bytes]:
+    def _anchors_in(self, data: bytes) -> set[bytes]:
         """The anchors that are in `data`, but for their first or last letter."""
         all_words = _words(_skeleton(data) + b"0" * _WORD)
         found: set[bytes] = set()

@@ -7,8 +7,8 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from k2box.catalog.table import Table
 from k2box.explain.wording import Wording, expand
+from k2box.table import Table
 
 FORMAT = 1
 MAX_REACH = 3000  # characters; logs.MARGIN leaves room for it

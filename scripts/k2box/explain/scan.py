@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 from k2box.explain.exceptions import find_exceptions
 from k2box.explain.logs import Window
-from k2box.explain.parallel import with_anchors
 from k2box.explain.passage import Passage, Place
 from k2box.explain.prefilter import Prefilter
 from k2box.explain.rulebook import Kind, Rule, Rulebook, Sign
@@ -49,8 +48,8 @@ class Evidence:
 def scan(windows: Iterable[Window], file: str, rulebook: Rulebook) -> Evidence:
     scanner = _Scanner(file, rulebook)
     prefilter = _prefilter(rulebook)
-    for window, anchors in with_anchors(windows, prefilter):
-        scanner.read(window, prefilter.wordings_of(anchors))
+    for window in windows:
+        scanner.read(window, prefilter.candidates(window.data))
     return scanner.evidence
 
 

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,7 +13,8 @@ from urllib.request import url2pathname
 
 import requests
 
-_ATTEMPTS = 3
+from k2box import retries
+
 _TIMEOUT_SECONDS = (15, 180)  # to connect, and between two reads
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
@@ -71,15 +71,14 @@ def download(session: requests.Session, url: str, target: Path, stop: threading.
         except OSError as error:
             raise TransferError(str(error)) from None
         return
-    for attempt in range(1, _ATTEMPTS + 1):
+    for may_retry in retries.attempts():
         try:
             _download_once(session, url, target, stop)
             return
         except requests.RequestException as error:
-            refused = error.response is not None and error.response.status_code < 500
-            if refused or attempt == _ATTEMPTS or stop.is_set():
+            busy = getattr(error.response, "status_code", None) in retries.BUSY_STATUSES
+            if stop.is_set() or not (may_retry and (busy or retries.was_dropped(error))):
                 raise TransferError(str(error)) from None
-            time.sleep(attempt / 4)
 
 
 def _download_once(

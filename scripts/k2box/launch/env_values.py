@@ -6,7 +6,8 @@ import os
 import re
 from pathlib import Path
 
-from k2box.node.filesystems import PROC_SELF, read_kernel_file
+from k2box.node.filesystems import PROC_SELF
+from k2box.node.processes import stat_fields
 
 _ARG_START_FIELD = 45  # of /proc/PID/stat, counted from the one after the program's name
 
@@ -19,7 +20,7 @@ def hide_env_values() -> None:
     if hidden != shown:
         import ctypes
 
-        fields = read_kernel_file(PROC_SELF / "stat").rpartition(")")[2].split()
+        fields = stat_fields(os.getpid())
         ctypes.memmove(int(fields[_ARG_START_FIELD]), hidden.ljust(len(shown), b"\0"), len(shown))
 
 

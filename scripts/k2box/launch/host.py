@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from k2box.catalog.manifest import Manifest
+from k2box.catalog.toolkits import icefall_root
 from k2box.console import warn
 from k2box.errors import K2boxError
 from k2box.launch.job_gpus import choose_gpus
-from k2box.launch.mounts import Bind, Mount, icefall_root, parse_binds, plan_mounts
+from k2box.launch.mounts import Bind, Mount, parse_binds, plan_mounts
 from k2box.launch.request import Request
 from k2box.node.cpus import allotted_cpus
 from k2box.node.gpus import LocalGpu, local_gpus

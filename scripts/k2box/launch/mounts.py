@@ -48,14 +48,6 @@ def _parse_bind(text: str) -> Bind:
     return Bind(Path(os.path.abspath(os.path.expanduser(name))), text.endswith(":ro"))
 
 
-def icefall_root(folder: Path) -> Path | None:
-    """The checkout that holds the folder. Recipes import from its root, and link all over it."""
-    for root in (folder, *folder.parents):
-        if os.path.isfile(root / "icefall/__init__.py") and os.path.isdir(root / "egs"):
-            return root
-    return None
-
-
 def plan_mounts(binds: Iterable[Bind]) -> tuple[Mount, ...]:
     """Parents first, with no repeats. Of two binds of one folder, the later counts."""
     wanted: dict[Path, Mount] = {}

@@ -14,8 +14,8 @@ from k2box.checks.resources import judge_memlock, judge_open_files, judge_shm
 from k2box.checks.result import FAIL, WARN, Result
 from k2box.checks.script import import_folders, judge_script, judge_shadows
 from k2box.console import warn
+from k2box.engines.flags import default_shm_bytes
 from k2box.errors import CheckFailed
-from k2box.launch.engine_flags import default_shm_bytes
 from k2box.launch.host import Host, Workspace
 from k2box.launch.launchers import ranks_in_task
 from k2box.launch.links import SHM, stray_links, unmounted_arguments

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from k2box.console import warn
-from k2box.launch import meeting, preflight, scratch
+from k2box.launch import preflight, rendezvous, scratch
 from k2box.launch.host import read_host, read_workspace
 from k2box.launch.launchers import Rendezvous, refuse_mismatch, with_interpreter
-from k2box.launch.meeting import Agreement
 from k2box.launch.plan import make_plan
+from k2box.launch.rendezvous import Agreement
 from k2box.launch.request import Request, with_passed_values
 from k2box.launch.runtimes.choice import Runtime, choose_runtime
 from k2box.launch.supervise import Invocation, end_run, if_killed, supervise
@@ -28,9 +28,9 @@ def run(request: Request) -> int:
     runtime = choose_runtime(request, settings, in_job=step is not None)
     if request.shm_bytes and not runtime.is_engine:
         warn(f"--shm-size does nothing under {runtime.name}, which uses the host's /dev/shm")
-    first_node = step.first_host if step and step.nodes > 1 else meeting.LOOPBACK
+    first_node = step.first_host if step and step.nodes > 1 else rendezvous.LOOPBACK
     address = request.env.get("MASTER_ADDR") or first_node
-    with meeting.reserved_port() as port:
+    with rendezvous.reserved_port() as port:
         own = Agreement(os.urandom(6).hex(), int(request.env.get("MASTER_PORT") or port))
         agreed = _agree(request, settings, runtime, step, address, own)
         return _start(request, settings, runtime, address, agreed, run_id=own.name)
@@ -46,9 +46,9 @@ def _agree(
 ) -> Agreement:
     if not step or step.tasks == 1:
         return own
-    agreed = meeting.agree(
+    agreed = rendezvous.agree(
         step,
-        address if step.nodes > 1 else meeting.LOOPBACK,
+        address if step.nodes > 1 else rendezvous.LOOPBACK,
         lambda: own._replace(digest=runtime.current_digest(request, settings)),
     )
     if request.launcher != "spawn":

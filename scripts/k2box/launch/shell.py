@@ -1,9 +1,13 @@
-"""Laying out a long shell command as a person would."""
+"""Shell text for batch scripts and printed commands."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+WAIT_AT_TERM = """\
+# At scancel or the time limit, wait for srun: it carries the tasks' last lines to this log.
+trap : TERM
+"""
 _WIDTH = 96
 
 

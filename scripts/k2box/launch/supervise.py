@@ -10,13 +10,12 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from k2box.console import say
-from k2box.launch import processes
-from k2box.node.filesystems import read_kernel_file
+from k2box.node import processes
 from k2box.node.slurm import current_step, signals_every_process
 
+RUN_VARIABLE = "K2BOX_RUN"  # every process of a run inherits it, with a value of that run's own
 # Slurm may signal every process of a step. Most would die of USR1, and all ignore this one.
 WARNING = signal.SIGURG
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
@@ -79,12 +78,19 @@ def _slurm_sent_it(received: signal.struct_siginfo) -> bool:
     if received.si_signo not in _ENDING or not signals_every_process():
         return False
     step = current_step(os.environ)  # a batch script can be signalled alone
-    sender = read_kernel_file(Path(f"/proc/{received.si_pid}/comm"))
+    sender = processes.read(received.si_pid, "comm")
     return bool(step and step.step_id) and sender == "slurmstepd"
 
 
+def _members(run_id: str) -> dict[int, int]:
+    """The run's processes with their parents. The runtime's own helpers are not among them."""
+    parent_of = processes.parents()
+    marked = {pid for pid in parent_of if processes.environment(pid).get(RUN_VARIABLE) == run_id}
+    return {pid: parent_of[pid] for pid in marked | processes.descendants(marked, parent_of)}
+
+
 def _recipients(number: int, run_id: str) -> set[int]:
-    members = processes.members(run_id)
+    members = _members(run_id)
     if number in _NOTICES:
         # torchrun, a shell or the parent of mp.spawn would die of a signal meant for the ranks.
         handlers = [pid for pid in members if processes.has_handler(pid, number)]
@@ -111,7 +117,7 @@ def _adopt_orphans() -> None:
 def end_run(invocation: Invocation, run_id: str, client_was_killed: bool = True) -> None:
     deadline = time.monotonic() + _KILL_DEADLINE_SECONDS
     while time.monotonic() < deadline:
-        left = set(processes.members(run_id))
+        left = set(_members(run_id))
         if not invocation.removal:
             left |= processes.descendants({os.getpid()}, processes.parents())
         if not left:

@@ -8,22 +8,14 @@ import re
 import subprocess
 from pathlib import Path
 
-from k2box.engines import usable_engines
-from k2box.errors import CheckFailed, K2boxError
+from k2box.errors import K2boxError
 
 _APT_TEMPLATES = Path("/usr/share/python-apt/templates/Debian.info")
-_SOURCES = "/etc/apt/sources.list.d/debian.sources"
-_STOCK_IMAGE = "docker.io/library/debian:stable-slim"
 
 
 @functools.cache
 def debian_mirror() -> str:
-    mirror = (
-        os.environ.get("K2BOX_DEBIAN_MIRROR")
-        or _from_apt_sources()
-        or _from_apt_templates()
-        or _from_stock_image()
-    )
+    mirror = os.environ.get("K2BOX_DEBIAN_MIRROR") or _from_apt_sources() or _from_apt_templates()
     if not mirror:
         raise K2boxError(
             "no Debian mirror is known on this host",
@@ -55,14 +47,3 @@ def _from_apt_templates() -> str | None:
     text = _APT_TEMPLATES.read_text() if _APT_TEMPLATES.exists() else ""
     default = re.search(r"^BaseURI: (http\S+/debian)/?$", text, re.MULTILINE)
     return default[1] if default else None
-
-
-def _from_stock_image() -> str | None:
-    for engine in usable_engines("auto"):
-        try:
-            sources = engine.call("run", "--rm", "--network=none", _STOCK_IMAGE, "cat", _SOURCES)
-        except CheckFailed:
-            continue
-        if uri := re.search(r"^URIs: (\S+)", sources, re.MULTILINE):
-            return uri[1]
-    return None

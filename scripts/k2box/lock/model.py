@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from k2box.catalog.table import Table
 from k2box.errors import K2boxError
 from k2box.files import write_text
+from k2box.table import Table
 
 FORMAT = 1
 FILE_NAME = "versions.lock"

@@ -10,9 +10,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from k2box.catalog import Stack, load_catalog
-from k2box.catalog.table import Table
 from k2box.errors import K2boxError
 from k2box.lock.model import FILE_NAME, Key, Lock, Section, read_lock
+from k2box.table import Table
 
 TOOLS_FORMAT = 1
 PACKAGES_FORMAT = 2  # adds [conda] and python.compiled

@@ -1,1 +1,1 @@
-"""Publishing tested images, and turning them into files that Apptainer and enroot start."""
+"""Images in a registry: references, the client, logins, attachments and push."""

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from k2box.catalog.table import Table
 from k2box.console import redact, warn
 from k2box.errors import K2boxError
 from k2box.files import parse_json_object, read_text
 from k2box.registry.reference import DOCKER_HUB, Reference
+from k2box.table import Table
 
 _HUB_LOGIN_KEY = f"https://index.{DOCKER_HUB}/v1/"
 _HELPER_DEADLINE_SECONDS = 60

@@ -13,10 +13,10 @@ from typing import Any
 
 from k2box.catalog.manifest import Manifest
 from k2box.catalog.record import Record
-from k2box.catalog.table import Table
 from k2box.errors import CheckFailed, K2boxError
 from k2box.files import parse_json_object, read_text, require_format
 from k2box.registry.reference import DIGEST
+from k2box.table import Table
 
 FORMAT = 1
 ALLOW_UNTESTED = "To use it all the same, add --allow-untested."

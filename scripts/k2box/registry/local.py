@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import subprocess
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from functools import partial
 from typing import Any
 
 from k2box.catalog.record import Record
-from k2box.engines import Engine, usable_engines
-from k2box.errors import CheckFailed, K2boxError
+from k2box.engines import Engine, find_image
+from k2box.errors import CheckFailed
 from k2box.registry.image import ALLOW_UNTESTED, Image
 from k2box.registry.reference import Reference
 from k2box.registry.source import Source
@@ -29,32 +29,29 @@ class EngineOrigin:
     def engine(self) -> Engine:
         return self._find(str(self._reference))[0]
 
-    def digest(self, patient: bool = True) -> str:
+    def digest(self) -> str:
         return str(self._find(str(self._reference))[1]["Id"])
 
     def source(self, digest: str) -> Source:
         engine, description = self._find(digest)
-        config = description.get("Config") or {}
         return Source(
-            image=Image.from_config(digest, digest, digest, config, Record.load(digest)),
-            config=config,
+            image=local_image(description),
+            config=description.get("Config") or {},
             layers=[partial(_exported, engine, digest)],
             size=description.get("Size", 0),
         )
 
     def _find(self, name: str) -> tuple[Engine, dict[str, Any]]:
-        if name in self._found:
-            return self._found[name]
-        choice = self._choice
-        for engine in [choice] if isinstance(choice, Engine) else usable_engines(choice):
-            if description := engine.inspect(name):
-                self._found[name] = self._found[description["Id"]] = engine, description
-                return engine, description
-        raise K2boxError(
-            f"no Docker or Podman on this machine has the image {self._reference}",
-            "Build it with `make image GPU=...`. An image in a registry is named with its host,",
-            "as in registry.example.org/speech/k2box:a40",
-        )
+        if name not in self._found:
+            found = find_image(name, self._choice)
+            self._found[name] = self._found[found[1]["Id"]] = found
+        return self._found[name]
+
+
+def local_image(description: Mapping[str, Any]) -> Image:
+    """From the engine's description, with this machine's test record."""
+    id, config = description["Id"], description.get("Config") or {}
+    return Image.from_config(id, id, id, config, Record.load(id))
 
 
 def require_passed_gate(image_id: str, asked_as: str) -> None:

@@ -108,7 +108,7 @@ def _attach(repository: Repository, record: Record) -> None:
     except K2boxError as error:
         warn(f"replacing a record that cannot be read: {error.what}")
         stored = None
-    if stored is None or _weight(record) > _weight(stored):
+    if stored is None or _replaces(record, stored):
         RECORD.write(repository, image_id, record.to_json().encode())
 
     if repository.resolve(SBOM.tag(image_id)):
@@ -119,6 +119,7 @@ def _attach(repository: Repository, record: Record) -> None:
         warn(f"pushing no bill of materials: {sbom_path(image_id)} is missing")
 
 
-def _weight(record: Record) -> tuple[bool, bool, str]:
-    """A rebuild on a CPU runner must not replace the record of a run on the GPU."""
-    return record.passed, record.device != "cpu", record.tested_at
+def _replaces(record: Record, stored: Record) -> bool:
+    if not stored.passed or stored.is_weaker_than(record):
+        return True
+    return record.tested_at > stored.tested_at and not record.is_weaker_than(stored)

@@ -5,19 +5,19 @@ from __future__ import annotations
 import hashlib
 import itertools
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
 
 from k2box.errors import CheckFailed
+from k2box.files import GZIP_MAGIC, gunzip
 from k2box.registry.attachments import read_record
 from k2box.registry.image import Image
 from k2box.registry.reference import Reference
 from k2box.registry.repository import Descriptor, Document, Repository
 from k2box.registry.source import ARCHITECTURE, NoSuchImage, Source
 
-_CHUNK_BYTES = 1 << 20
-_GZIP_MAGIC = b"\x1f\x8b"
+_PIECE_BYTES = 4 << 20
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -102,7 +102,7 @@ class RegistryOrigin:
         chunks = itertools.chain([first], chunks)
         checksum = hashlib.sha256()
         try:
-            for chunk in _gunzip(chunks) if first.startswith(_GZIP_MAGIC) else chunks:
+            for chunk in gunzip(chunks, _PIECE_BYTES) if first.startswith(GZIP_MAGIC) else chunks:
                 checksum.update(chunk)
                 yield chunk
         except zlib.error:
@@ -122,16 +122,3 @@ class RegistryOrigin:
             "Check the path and the tag, which is usually a GPU's name, as in k2box:a40.",
             "To publish one: make push GPU=a40 REGISTRY=host/path",
         )
-
-
-def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """In pieces of bounded size, across however many gzip members there are."""
-    member = zlib.decompressobj(wbits=31)
-    for chunk in chunks:
-        pending = chunk
-        while pending:
-            if member.eof:
-                member = zlib.decompressobj(wbits=31)
-            yield member.decompress(pending, 4 * _CHUNK_BYTES)
-            pending = member.unused_data if member.eof else member.unconsumed_tail
-    yield member.flush()

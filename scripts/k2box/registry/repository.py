@@ -11,11 +11,11 @@ from http.client import HTTPResponse, IncompleteRead
 from typing import IO, Any
 from urllib.parse import urljoin
 
-from k2box.catalog.table import Table
 from k2box.errors import CheckFailed
 from k2box.files import parse_json_object
 from k2box.registry.reference import DIGEST, Reference
 from k2box.registry.session import NETWORK_ERRORS, Session
+from k2box.table import Table
 
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 DOCKER_MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 import ssl
-import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,7 @@ from http.client import HTTPException, HTTPResponse
 from typing import Union
 from urllib.parse import urlencode, urljoin, urlsplit
 
-from k2box import __version__
+from k2box import __version__, retries
 from k2box.errors import CheckFailed
 from k2box.registry import tls
 from k2box.registry.credentials import Login, find_login
@@ -24,8 +23,6 @@ NETWORK_ERRORS = (OSError, HTTPException)
 _TIMEOUT_SECONDS = 60.0
 # A registry answers an upload only once it has stored it, which may mean copying it.
 _STORED_BYTES_PER_SECOND = 5e6
-_PAUSES_SECONDS = (0.5, 2.0, 5.0)
-_BUSY = (429, 500, 502, 503, 504)
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_REDIRECTS = 5
 _MAX_REPLY_BYTES = 1 << 20
@@ -67,21 +64,19 @@ class Session:
         body: Body | None = None,
     ) -> HTTPResponse:
         """A reply with status 2xx or 404. `target` is a URL, or a path in the repository."""
-        pauses = list(_PAUSES_SECONDS)
-        while True:
+        for may_retry in retries.attempts():
             try:
                 reply = self._authorized(method, target, headers or {}, body)
             except NETWORK_ERRORS as error:
-                cause = _cause_of(error)
-                if not pauses or not isinstance(cause, (ConnectionResetError, HTTPException)):
-                    raise self.unreachable(cause) from None
+                if not (may_retry and retries.was_dropped(error)):
+                    raise self.unreachable(_cause_of(error)) from None
             else:
                 if reply.status < 300 or reply.status == 404:
                     return reply
                 with reply:
-                    if not pauses or reply.status not in _BUSY:
+                    if not (may_retry and reply.status in retries.BUSY_STATUSES):
                         raise self.refusal(reply)
-            time.sleep(pauses.pop(0))
+        raise AssertionError("the last attempt returns or raises")
 
     def unreachable(self, cause: object) -> CheckFailed:
         registry = self.reference.registry

@@ -1,6 +1,5 @@
 """Damaged input gets a message: never a traceback or a hang, and never a pass if it is cut off."""
 
-import contextlib
 import json
 import os
 import zipfile
@@ -20,8 +19,6 @@ from tests.unit.audit.builders import (
 )
 
 from k2box.audit import Verdict, fatbin
-from k2box.audit.elf import needed_libraries
-from k2box.errors import K2boxError
 
 LIBRARY = library(container("sm_80 sm_86 compute_86"), container("sm_86 sm_90a"))
 CONTAINER = LIBRARY.index(b"\x50\xed\x55\xba")
@@ -140,8 +137,6 @@ def test_any_corruption_ends_in_a_report(folder, originals, name, edits):
     assert all(line.isprintable() for line in report.table().splitlines())
     passed = report.verdict in (Verdict.NATIVE, Verdict.PTX, Verdict.NO_GPU_CODE)
     assert passed or name in str(report.error()) or "a.so" in str(report.error())
-    with contextlib.suppress(K2boxError):
-        assert needed_libraries(path) == []
 
 
 @given(start=st.sampled_from([b"", b"\x7fELF\x02\x01", b"PK\3\4"]), rest=st.binary(max_size=300))

@@ -41,7 +41,8 @@ def test_a_record_holds_until_the_suite_or_the_device_changes(record_of, tmp_pat
     assert not gate.still_holds(record, replace(SUBJECT, device="NVIDIA A40"))
     on_gpu = replace(record, device="NVIDIA A40")
     assert not gate.still_holds(on_gpu, replace(SUBJECT, device="2 x NVIDIA A40"))
-    assert gate.says_less(record, on_gpu) and not gate.says_less(on_gpu, record)
+    assert record.is_weaker_than(on_gpu) and not on_gpu.is_weaker_than(record)
+    assert not record.is_weaker_than(replace(on_gpu, gate="an earlier suite"))
     (tmp_path / "test_new.py").touch()
     assert not gate.still_holds(record, SUBJECT)
 

@@ -49,11 +49,6 @@ def test_docs_tests_line_ends_and_leftovers_change_no_input(project):
     assert plan(project=project).recipe.key == plan(project=ROOT).recipe.key
 
 
-def test_the_build_side_stays_out_of_the_image():
-    packages = {path.split("/")[1] for path in plan().recipe.layers["k2box"]}
-    assert "checks" in packages and not packages & {"build", "fetch", "lock"}
-
-
 @pytest.mark.parametrize("stack", load_catalog().stacks)
 def test_every_wheel_is_in_one_layer(stack):
     planned = plan("a40", stack)

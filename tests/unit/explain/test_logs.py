@@ -7,7 +7,7 @@ import pytest
 from tests.unit.explain.cases import first_line, ids
 
 from k2box.errors import K2boxError
-from k2box.explain import explain_files, explain_stream, explain_text
+from k2box.explain import explain_logs, explain_text
 
 ERROR = b"RuntimeError: received 0 items of ancdata\n"
 
@@ -21,7 +21,7 @@ class Trickle(io.BytesIO):
 
 @pytest.mark.parametrize("data", [gzip.compress(ERROR), ERROR.decode().encode("utf-16")])
 def test_the_format_is_recognised_in_a_slow_pipe(data):
-    assert ids(explain_stream(Trickle(data))) == ["open-files"]
+    assert ids(explain_logs([Trickle(data)])) == ["open-files"]
 
 
 def test_gzip_files_joined_by_cat():
@@ -46,14 +46,14 @@ def test_another_compression_is_named_with_its_remedy():
 
 def test_an_empty_log_is_pointed_out(tmp_path, capsys):
     (tmp_path / "job.out").touch()
-    assert ids(explain_files([tmp_path / "job.out"])) == []
+    assert ids(explain_logs([tmp_path / "job.out"])) == []
     assert "job.out is empty" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("name", "advice"), [("absent.log", "Check the path"), ("", "log files")])
 def test_a_path_that_cannot_be_read(tmp_path, name, advice):
     with pytest.raises(K2boxError, match=advice):
-        explain_files([tmp_path / name])
+        explain_logs([tmp_path / name])
 
 
 @pytest.mark.parametrize("unit", [b" ", b"\x1b[", b"1234567890 of 1234567890, "])

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from k2box import paths
-from k2box.build.tools import lay_out_tool, tool_files
 from k2box.files import replacing
+from k2box.tools.install import install, tool_files
 
 NOT_NEEDED = ("include", "share/doc", "share/man", "share/locale", "libexec/cni", "conda-meta")
 # Only `apptainer` goes on the nodes' PATH, so these are linked where it looks first.
@@ -33,7 +33,7 @@ def main() -> None:
     archive = paths.cache_dir() / "nodes" / f"apptainer-{release}.tar"
     if not archive.exists():
         with replacing(archive) as part, tempfile.TemporaryDirectory(dir=archive.parent) as folder:
-            lay_out_tool("apptainer", Path(folder), prefix)
+            install(tool_files("apptainer"), Path(folder), prefix)
             for name in HELPERS:
                 Path(folder, "libexec/apptainer/bin", name).symlink_to(f"../../../bin/{name}")
             with tarfile.open(part, "w") as tar:

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from k2box.checks.request import Request
 from k2box.checks.result import PASS, Result, expect
-from k2box.checks.surroundings import module_file
 from k2box.checks.workloads.place import new_folder
+from k2box.node.surroundings import module_file
 
 _MODULES = (
     "torchaudio", "kaldifst", "kaldi_decoder", "kaldilm", "k2", "kaldifeat", "kaldialign", "kenlm",

@@ -10,10 +10,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from k2box.cache.export import export
+from k2box.cache.pull import Lookup, caches_for
+from k2box.cli import cache_options
 from k2box.errors import K2boxError
-from k2box.registry import options
-from k2box.registry.export import export
-from k2box.registry.pull import Lookup, caches_for
 from k2box.registry.reference import is_image_file
 from k2box.settings import load_settings
 
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--engine", help="docker, podman or locked (default: one that has it)")
-    options.add_allow_untested(parser)
+    cache_options.add_allow_untested(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -8,10 +8,10 @@ from __future__ import annotations
 import argparse
 import json
 
+from k2box.cache.prune import Verdict, prune
+from k2box.cache.store import Cache
+from k2box.cli import cache_options
 from k2box.console import human_size
-from k2box.registry import options
-from k2box.registry.cache import Cache
-from k2box.registry.prune import Verdict, prune
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--keep", metavar="IMAGE", action="append", default=[], help="spare this; may be repeated"
     )
     parser.add_argument("--dry-run", action="store_true", help="list them, and remove nothing")
-    options.add_site_options(parser)
+    cache_options.add_site_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    cache = options.chosen_site_cache(args) or Cache.of_user()
+    cache = cache_options.chosen_site_cache(args) or Cache.of_user()
     verdicts = prune(cache, args.all, args.keep, args.dry_run)
     removed = [verdict for verdict in verdicts if not verdict.kept_because]
     kept = [verdict for verdict in verdicts if verdict.kept_because]

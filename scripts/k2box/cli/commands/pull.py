@@ -10,9 +10,9 @@ from __future__ import annotations
 import argparse
 import json
 
+from k2box.cache.pull import Lookup, caches_for, fetch
+from k2box.cli import cache_options
 from k2box.errors import K2boxError
-from k2box.registry import options
-from k2box.registry.pull import Lookup, caches_for, fetch
 from k2box.registry.reference import FORMS, is_image_file
 from k2box.settings import load_settings
 
@@ -28,13 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="sif",
         help="sif for Apptainer (the default), or sqsh for enroot",
     )
-    options.add_allow_untested(parser)
-    options.add_site_options(parser)
+    cache_options.add_allow_untested(parser)
+    cache_options.add_site_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    site = options.chosen_site_cache(args)
+    site = cache_options.chosen_site_cache(args)
     if not is_image_file(args.image):
         if site:
             site.make_folder(site.root)

@@ -45,7 +45,7 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
 def run(args: argparse.Namespace) -> int:
     request = read_request(args)
     if args.print:
-        from k2box.launch.elsewhere import render
+        from k2box.launch.formats import render
 
         print(render(args.print, request), end="")
         return 0

@@ -11,11 +11,11 @@ import argparse
 import re
 
 from k2box.checks.report import fit_to_paste
-from k2box.checks.stacks.dump import dump_all, from_json, to_json
-from k2box.checks.stacks.find import find_processes
-from k2box.checks.stacks.group import render
-from k2box.checks.surroundings import in_container
 from k2box.errors import CheckFailed, K2boxError
+from k2box.node.surroundings import in_container
+from k2box.ranks.dump import dump_all, from_json, to_json
+from k2box.ranks.find import find_processes
+from k2box.ranks.group import render
 
 _HIDDEN_IN_CONTAINER = "Root sees others' processes only in a container with --cap-add SYS_PTRACE."
 
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if args.job and args.pids:
         raise K2boxError("name either processes or a job, not both")
     if args.job and not args.here:
-        from k2box.launch.job_stacks import dump_job
+        from k2box.slurm.job_stacks import dump_job
 
         answers = dump_job(args.job)
         dumps = [dump for node, text in answers.items() for dump in from_json(node, text)]

@@ -16,7 +16,7 @@ import argparse
 from k2box.launch import env_file
 from k2box.launch.env_values import hide_env_values
 from k2box.launch.request import add_shared_options, read_request, split_command
-from k2box.launch.sbatch_options import split_options
+from k2box.slurm.sbatch_options import split_options
 
 _OUR_FLAGS = ("-h", "--help", "--print", "--allow-untested", "--no-preflight")
 _OUR_OPTIONS = ("--launcher", "--nproc-per-node", "--bind", "--env", "--env-file", "--runtime")
@@ -39,7 +39,7 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
 
 
 def run(args: argparse.Namespace) -> int:
-    from k2box.launch.submit import submit
+    from k2box.slurm.submit import submit
 
     hide_env_values()  # a conversion or --wait keeps this process alive for long
     return submit(read_request(args), args.sbatch_options, args.print)

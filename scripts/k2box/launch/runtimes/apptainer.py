@@ -6,13 +6,12 @@ import os
 import re
 from pathlib import Path
 
-from k2box.launch.engine_flags import mount_flag
+from k2box.engines.flags import mount_flag
 from k2box.launch.mounts import Mount, add_defaults, default_mounts
 from k2box.launch.plan import Plan
-from k2box.launch.processes import RUN_VARIABLE
 from k2box.launch.runtimes.apptainer_fuse import protected_config
 from k2box.launch.runtimes.identity import cache_folders, user_name
-from k2box.launch.supervise import Invocation
+from k2box.launch.supervise import RUN_VARIABLE, Invocation
 from k2box.node.filesystems import PROC_SELF, read_kernel_file
 from k2box.node.slurm import signals_every_process
 

@@ -7,18 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from k2box.catalog.record import Record
-from k2box.engines import Engine, usable_engines
-from k2box.errors import CheckFailed, K2boxError
+from k2box.cache import pull
+from k2box.cache.programs import Apptainer
+from k2box.engines import Engine, find_image, usable_engines
+from k2box.errors import K2boxError
 from k2box.launch.mounts import Mount
 from k2box.launch.plan import Plan
 from k2box.launch.request import Request
 from k2box.launch.runtimes import apptainer, engine, enroot
 from k2box.launch.supervise import Invocation
-from k2box.registry import pull
 from k2box.registry.image import Image, open_file
-from k2box.registry.local import EngineOrigin, require_passed_gate
-from k2box.registry.programs import Apptainer
+from k2box.registry.local import local_image, require_passed_gate
 from k2box.registry.reference import Reference, is_image_file
 from k2box.settings import Settings
 
@@ -57,19 +56,13 @@ class Runtime:
         if self.is_engine:
             name = str(Reference.parse(name).pinned(digest)) if digest else name
             return pull.fetch_into(Engine(self.name, self.executable), name, allow_untested=allowed)
-        try:
-            return pull.fetch(
-                name,
-                FORMS[self.name],
-                digest=digest or None,
-                site_cache=settings.site_cache,
-                allow_untested=allowed,
-            )
-        except CheckFailed:
-            if not (allowed or is_image_file(name) or Reference.parse(name).registry):
-                # A local record can name the check that failed.
-                require_passed_gate(EngineOrigin(Reference.parse(name)).digest(), name)
-            raise
+        return pull.fetch(
+            name,
+            FORMS[self.name],
+            digest=digest or None,
+            site_cache=settings.site_cache,
+            allow_untested=allowed,
+        )
 
     def invocation(self, image: Image, plan: Plan, run_id: str) -> Invocation:
         if image.path is None:
@@ -90,11 +83,11 @@ def choose_runtime(request: Request, settings: Settings, in_job: bool) -> Runtim
     is_local = not Reference.parse(request.image).registry
     # What `make image` has just built runs where it is, with no conversion.
     if is_local and not in_job:
-        return _engine_holding(request.image, wanted, in_job)
+        return _engine_with(request.image, wanted, in_job)
     if not wanted and (found := _find("apptainer") or _find("enroot")):
         return found
     if is_local:
-        return _engine_holding(request.image, wanted, in_job)
+        return _engine_with(request.image, wanted, in_job)
     engines = sorted(usable_engines(wanted), key=lambda each: in_job and each.name == "docker")
     if not engines:
         _raise_missing(wanted)
@@ -123,24 +116,11 @@ def _find(name: str) -> Runtime | None:
     return Runtime(name, executable) if executable else None
 
 
-def _engine_holding(tag: str, wanted: str | None, in_job: bool) -> Runtime:
-    only_docker = False
-    for each in usable_engines(wanted):
-        if not (description := each.inspect(tag)):
-            continue
-        if in_job and each.name == "docker":
-            only_docker = True
-            continue
-        id, config = description["Id"], description.get("Config") or {}
-        image = Image.from_config(id, id, id, config, Record.load(id))
-        return Runtime(each.name, each.executable, image)
-    if only_docker:
+def _engine_with(tag: str, wanted: str | None, in_job: bool) -> Runtime:
+    holder, description = find_image(tag, wanted, prefer_podman=in_job)
+    if in_job and holder.name == "docker":
         raise _no_docker_in_a_job()
-    raise K2boxError(
-        f"no {wanted or 'Docker or Podman'} on this machine has the image {tag}",
-        "Build it first, as in: make image GPU=a40",
-        "An image in a registry is named with its host: registry.example.org/speech/k2box:a40",
-    )
+    return Runtime(holder.name, holder.executable, local_image(description))
 
 
 def _no_docker_in_a_job() -> K2boxError:

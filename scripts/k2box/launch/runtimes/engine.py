@@ -8,13 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from k2box.engines import Engine
-from k2box.launch.engine_flags import gpu_flags, limit_flags, mount_flag, user_flags
+from k2box.engines.flags import gpu_flags, limit_flags, mount_flag, user_flags
 from k2box.launch.env_values import write_private
 from k2box.launch.mounts import add_defaults, default_mounts
 from k2box.launch.plan import Plan
-from k2box.launch.processes import RUN_VARIABLE
 from k2box.launch.runtimes.identity import identity
-from k2box.launch.supervise import Invocation
+from k2box.launch.supervise import RUN_VARIABLE, Invocation
 
 _INFINIBAND = Path("/dev/infiniband")
 _LONGEST_VALUE = 60_000  # both engines read lines of up to 64 KiB

@@ -16,10 +16,9 @@ from k2box.errors import CheckFailed, K2boxError
 from k2box.launch.env_values import write_private
 from k2box.launch.mounts import Mount, add_defaults, default_mounts
 from k2box.launch.plan import Plan
-from k2box.launch.processes import RUN_VARIABLE
 from k2box.launch.runtimes.identity import identity
 from k2box.launch.scratch import one_task_at_a_time
-from k2box.launch.supervise import Invocation
+from k2box.launch.supervise import RUN_VARIABLE, Invocation
 from k2box.node.slurm import signals_every_process
 
 _UNPACKED = "k2box"

@@ -1,0 +1,63 @@
+"""The part of k2box that goes into an image. An edit to the rest leaves the image's id alone."""
+
+from __future__ import annotations
+
+import json
+from fnmatch import fnmatch
+from typing import Any
+
+from k2box import paths
+from k2box.build.layers import Layer, Text, text_files
+from k2box.build.target import Target
+from k2box.files import read_toml
+
+_COMMANDS = ("audit", "doctor", "explain", "nccl_env", "stacks")
+_MODULES = (
+    "__init__", "__main__", "console", "errors", "files", "paths", "settings", "sph2pipe", "table",
+    "cli/__init__", "cli/commands/__init__", *(f"cli/commands/{name}" for name in _COMMANDS),
+    "audit/*", "catalog/*", "checks/*", "explain/*", "node/*", "ranks/*",
+)  # fmt: skip
+_HOST_ONLY = ("catalog/record", "explain/manual", "node/runtimes", "node/slurm_commands")
+
+
+def runs_in_image(path: str) -> bool:
+    """`path` is a file's, below the package."""
+    name = path.removesuffix(".py")
+    return name not in _HOST_ONLY and any(fnmatch(name, pattern) for pattern in _MODULES)
+
+
+def k2box_layer(target: Target) -> Layer:
+    images = target.project / "images"
+    package = {
+        path: entry for path, entry in text_files(paths.PACKAGE_DIR).items() if runs_in_image(path)
+    }
+    stacks = _only(read_toml(images / "stacks.toml"), "stack", target.stack.name)
+    package["_data/images/stacks.toml"] = _toml(stacks)
+    package["_data/images/drivers.toml"] = _toml(read_toml(images / "drivers.toml"))
+    return {
+        **{f"package/{path}": entry for path, entry in package.items()},
+        **{f"rootfs/{path}": entry for path, entry in text_files(images / "rootfs").items()},
+    }
+
+
+def card_files(target: Target) -> Layer:
+    """The image knows its own card only, by a file in its last layer."""
+    gpus = _only(read_toml(target.project / "images/gpus.toml"), "gpu", target.gpu.name)
+    site = f"opt/python/lib/python{target.stack.python}/site-packages"
+    return {f"{site}/k2box/_data/images/gpus.toml": _toml(gpus)}
+
+
+def _only(document: dict[str, Any], section: str, name: str) -> dict[str, Any]:
+    entries = {key: entry for key, entry in document[section].items() if key.lower() == name}
+    return {"format": document["format"], section: entries}
+
+
+def _toml(document: dict[str, Any]) -> Text:
+    def line(key: str, value: object) -> str:
+        if isinstance(value, dict):
+            text = f"{{{', '.join(line(*item) for item in value.items())}}}"
+        else:
+            text = json.dumps(value, ensure_ascii=False)
+        return f"{json.dumps(key, ensure_ascii=False)} = {text}"
+
+    return Text("".join(f"{line(*item)}\n" for item in document.items()).encode())

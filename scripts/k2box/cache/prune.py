@@ -1,0 +1,138 @@
+"""Removing cached images that nothing uses."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from k2box.cache.holds import Hold, Holders, holds_in, wanted_by_queue
+from k2box.cache.store import Cache
+from k2box.cache.work_dir import PREFIX, remove_tree, work_dir_in
+from k2box.errors import K2boxError
+from k2box.node.processes import open_files
+from k2box.registry.reference import Reference
+
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Verdict:
+    digest: str
+    tags: tuple[str, ...]
+    size: int
+    kept_because: str  # empty if it is removed
+
+
+def prune(
+    cache: Cache, everything: bool = False, keep: Collection[str] = (), dry_run: bool = False
+) -> list[Verdict]:
+    """Remove the images that no fetched tag points to, or with `everything` those too."""
+    wanted = {_digest_to_keep(cache, Reference.parse(text)) for text in keep}
+    if not cache.root.exists():
+        return []
+    if not dry_run:
+        cache.make_folder(cache.holds_dir)
+    tags = list(cache.seen_tags())
+    holds = list(holds_in(cache.holds_dir))
+    holders = Holders()
+    ended = {hold for hold in holds if not holders.is_alive(hold)}
+    users = _readers(cache) | {hold.digest: str(hold) for hold in holds if hold not in ended}
+
+    # Slurm is asked for each job's script, so only once an image is about to go.
+    queued = functools.cache(lambda: wanted_by_queue(holds, all_users=cache.is_site))
+
+    verdicts = []
+    for digest in cache.digests():
+        names = tuple(tag.reference for tag in tags if tag.digest == digest)
+        size = _size_of(cache.entry(digest))
+        if digest in users:
+            reason = f"in use by {users[digest]}"
+        elif digest in wanted:
+            reason = "named by --keep"
+        elif names and not everything:
+            reason = "the latest of its tag"
+        elif digest in queued():
+            reason = queued()[digest]
+        elif dry_run or _remove(cache, digest, ended):
+            reason = ""
+        else:
+            reason = "taken into use just now"
+        verdicts.append(Verdict(digest, names, size, reason))
+
+    if not dry_run:
+        removed = {verdict.digest for verdict in verdicts if not verdict.kept_because}
+        forgotten = [tag.file for tag in tags if tag.digest in removed]
+        # Each user's last job hold stays with its image, as that job's script may be reused.
+        kept = {verdict.digest for verdict in verdicts} - removed
+        last = {
+            (hold.digest, hold.uid): hold
+            for hold in sorted(ended, key=lambda hold: -_age_of(hold.file))
+            if hold.kind == "job" and hold.digest in kept
+        }
+        for file in (*forgotten, *(hold.file for hold in ended.difference(last.values()))):
+            with contextlib.suppress(OSError):
+                file.unlink()
+        _remove_leftovers(cache)
+    return verdicts
+
+
+def _digest_to_keep(cache: Cache, reference: Reference) -> str:
+    if reference.digest:
+        return reference.digest
+    if seen := cache.seen_tag(reference):
+        return seen.digest
+    raise K2boxError(
+        f"{reference} is not in {cache.folder}, so nothing was removed",
+        "Check its spelling against `k2box prune --dry-run`, or pull it first.",
+    )
+
+
+def _readers(cache: Cache) -> dict[str, str]:
+    """Covers an image that was started without k2box, as by `apptainer exec`, on this machine."""
+    folders = {os.path.dirname(file): pid for file, pid in open_files().items()}
+    pids = {
+        digest: folders.get(os.path.realpath(cache.entry(digest))) for digest in cache.digests()
+    }
+    return {digest: f"process {pid}" for digest, pid in pids.items() if pid}
+
+
+def _remove(cache: Cache, digest: str, ended: Collection[Hold]) -> bool:
+    """A job holds an image and then looks for it; this hides it and then looks for holds."""
+    entry = cache.entry(digest)
+    with work_dir_in(cache.root) as trash:
+        with contextlib.suppress(FileNotFoundError):  # another prune was quicker
+            entry.rename(trash / entry.name)
+        if all(hold in ended for hold in holds_in(cache.holds_dir) if hold.digest == digest):
+            return True
+        with contextlib.suppress(OSError):  # the job may have begun to fetch it anew
+            (trash / entry.name).rename(entry)
+        return False
+
+
+def _remove_leftovers(cache: Cache) -> None:
+    """What a machine that lost power was working on."""
+    for folder in (*cache.root.glob(f"{PREFIX}*"), *cache.root.glob(f"sha256-*/{PREFIX}*")):
+        heartbeat = folder / "heartbeat"
+        if _age_of(heartbeat if heartbeat.exists() else folder) > _ABANDONED_SECONDS:
+            remove_tree(folder)
+
+
+def _age_of(path: Path) -> float:
+    try:
+        return time.time() - path.lstat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def _size_of(entry: Path) -> int:
+    size = 0
+    for folder, _, names in os.walk(entry):
+        for name in names:
+            with contextlib.suppress(OSError):
+                size += os.lstat(os.path.join(folder, name)).st_size
+    return size

@@ -1,0 +1,92 @@
+"""`k2box run --print`: the same settings, for a place where k2box does not start the command."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+from k2box.cache.pull import resolve
+from k2box.checks.result import FAIL, Result
+from k2box.console import redact, say
+from k2box.errors import K2boxError
+from k2box.launch import preflight
+from k2box.launch.formats import containers, pyxis
+from k2box.launch.host import Host, Workspace, nccl_in_force, read_workspace
+from k2box.launch.launchers import refuse_mismatch, with_interpreter
+from k2box.launch.links import unmounted_arguments
+from k2box.launch.own_ranks import judge_launcher
+from k2box.launch.request import Request
+from k2box.node.cpus import allotted_cpus
+from k2box.registry.reference import Reference, is_image_file
+from k2box.settings import Settings, load_settings
+
+_FORMATS = {
+    "docker": containers.docker,
+    "compose": containers.compose,
+    "kubernetes": containers.kubernetes,
+    "pyxis": pyxis.script,
+}
+# They describe this shell or this job.
+_LEFT_BEHIND = ("CUDA_VISIBLE_DEVICES", "LOGNAME", "SLURM", "TERM")
+# Users give these prefixes to variables of their own, so any of them may be a secret.
+_ONLY_IF_ASKED = re.compile(r"^(K2|LHOTSE)_|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(_|API|ACCESS)KEY")
+
+
+def render(form: str, request: Request) -> str:
+    refuse_mismatch(request, nodes=1, local_tasks=1)
+    if form != "pyxis" and request.launcher == "task":
+        raise K2boxError("--launcher task needs Slurm", f"For {form}, use --launcher torchrun.")
+    if form != "pyxis" and is_image_file(request.image):
+        raise K2boxError(f"{form} cannot start the file {request.image}", "Name the image's tag.")
+    settings = load_settings()
+    workspace = read_workspace(request, settings)
+    environ = {**_carried_over(request), **request.env}
+    host = Host(environ, allotted_cpus().count, nccl=nccl_in_force(environ))
+    image, command = _pinned(form, request, settings), with_interpreter(request.command)
+    request = replace(request, image=image, command=command)
+    if request.preflight:
+        preflight.enforce(_check_command(request, workspace))
+    return _FORMATS[form](request, workspace, host)
+
+
+def _check_command(request: Request, workspace: Workspace) -> Iterator[Result]:
+    """The part of the preflight that does not depend on the machine that runs the command."""
+    yield from judge_launcher(request.command, request.launcher, tasks=1)
+    for text, existing in unmounted_arguments(request.command, workspace.mounts):
+        fix = f"mount a folder that holds it, as with --bind {shlex.quote(str(existing))}"
+        yield Result(FAIL, f"{text} is not mounted, so nothing written there would be kept", fix)
+
+
+def _carried_over(request: Request) -> dict[str, str]:
+    environ = {key: value for key, value in os.environ.items() if not key.startswith(_LEFT_BEHIND)}
+    withheld = {
+        name
+        for name, value in environ.items()
+        if _ONLY_IF_ASKED.search(name) or redact(value) != value
+    }
+    unasked = withheld.difference(request.env, request.passed_env)
+    if names := sorted(name for name in unasked if name.startswith(("K2_", "LHOTSE_"))):
+        say(f"left out: {', '.join(names)}. To pass one on, add --env {names[0]}")
+    return {name: value for name, value in environ.items() if name not in withheld}
+
+
+def _pinned(form: str, request: Request, settings: Settings) -> str:
+    if is_image_file(request.image):
+        return str(resolve(request.image, allow_untested=request.allow_untested).path)
+    reference = Reference.parse(request.image)
+    if request.allow_untested and (reference.digest or not reference.registry):
+        return request.image  # there is nothing to ask a registry
+    if form == "kubernetes" and not reference.registry:
+        raise K2boxError(
+            f"{request.image} names no registry, so a cluster would look for it on Docker Hub",
+            "Publish it with `make push`, and give the name that this prints.",
+            "If the nodes hold the image already, add --allow-untested.",
+        )
+    image = resolve(
+        request.image, site_cache=settings.site_cache, allow_untested=request.allow_untested
+    )
+    # An engine takes a local image's bare id, and `k2box pull` needs the repository too.
+    return str(reference.pinned(image.digest)) if form == "pyxis" else image.name

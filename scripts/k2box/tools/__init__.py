@@ -1,0 +1,1 @@
+"""Installs the locked programs, such as Podman and Apptainer."""

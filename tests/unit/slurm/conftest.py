@@ -1,0 +1,1 @@
+from tests.unit.launch.conftest import bench  # noqa: F401

@@ -1,0 +1,136 @@
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from k2box.errors import K2boxError
+from k2box.launch.request import Request
+from k2box.slurm.batch_script import complete, render
+from k2box.slurm.sbatch_options import Option, split_options
+
+AWKWARD = ["two words", "it's", '"$HOME"', "$(id)", "`id`", "a\\b\nc", "", "--", "*", "{x}", "语音"]
+
+
+def options_of(text):
+    return split_options(["IMAGE", *shlex.split(text)], (), ())[1]
+
+
+def completed(text, **request):
+    asked = Request("image", ("./zipformer/train.py", "--lr", "0.1"), **request)
+    return complete(asked, options_of(text), Path("/work"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "IMAGE --nodes 2 --exclusive --bind /d -pgpu --print",
+        "-N2 --exclusive IMAGE --bind /d --print -p gpu",
+        "--nodes=2 --bind /d --exclusive --print --partition gpu IMAGE",
+    ],
+)
+def test_sbatch_s_options_may_stand_anywhere(text):
+    ours, theirs = split_options(text.split(), ["--print"], ["--bind"])
+    assert sorted(ours) == ["--bind", "--print", "/d", "IMAGE"]
+    assert [*map(str, theirs)] == ["--nodes=2", "--exclusive", "--partition=gpu"]
+
+
+def test_a_flag_that_we_do_not_know_leaves_the_image_alone():
+    assert split_options(["--novel", "IMAGE"], (), ()) == (["IMAGE"], [Option("--novel")])
+
+
+@given(st.text(st.characters(exclude_characters="\n\r", exclude_categories=["Cs"])))
+def test_a_directive_keeps_its_value(value):
+    directive = Option("--comment", value).directive.removeprefix("#SBATCH")
+    assert shlex.split(directive, comments=True) == [f"--comment={value}"]
+
+
+@pytest.mark.parametrize(
+    ("text", "launcher", "message"),
+    [
+        ("--nodes 2", "spawn", "serves one node"),
+        ("-N 1-4", "spawn", "serves one node"),
+        ("-n 4", "spawn", "--cpus-per-task"),
+        ("-N2 -n8", "torchrun", "one task on each node"),
+        ("--comment 'a\nrm x'", "spawn", "line break"),
+        ("--wrap ls", "spawn", "after `--`"),
+        ("--signal KILL@60", "spawn", "cannot serve"),
+        ("-G 4 --ntasks-per-gpu 1", "spawn", "tasks per GPU"),
+        ("-Z", "spawn", "unknown option"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_the_queue(text, launcher, message):
+    with pytest.raises(K2boxError, match=message):
+        completed(text, launcher=launcher)
+
+
+@pytest.mark.parametrize(
+    ("text", "tasks"),
+    [
+        ("--gpus-per-node a40:4", "--ntasks-per-node=4"),
+        ("--gres tmp:9,gpu:a40:2", "--ntasks-per-node=2"),
+        ("-G 8", "--ntasks=8"),
+        ("--gpus-per-node 4 -n 3", "--ntasks=3"),
+    ],
+)
+def test_task_asks_for_a_task_per_gpu(text, tasks):
+    options = completed(text, launcher="task")[1]
+    assert [str(each) for each in options if each.name.startswith("--ntasks")] == [tasks]
+
+
+def test_spawn_asks_for_one_task_even_on_a_whole_node():
+    assert "--ntasks=1" in map(str, completed("--exclusive -c 16")[1])
+
+
+@pytest.mark.parametrize(("text", "wanted"), [("", "--no-requeue"), ("--requeue", "--requeue")])
+def test_a_job_is_requeued_only_if_asked(text, wanted):
+    assert [each.name for each in completed(text)[1] if "requeue" in each.name] == [wanted]
+
+
+def test_the_submitting_job_does_not_leak_into_the_new_one(bench):
+    bench.program("sbatch", "#!/bin/sh\nenv >seen; echo 7")
+    inside = {"SLURM_JOB_ID": "6", "SLURM_CPU_BIND": "mask_cpu:0x1", "SLURM_CONF": "/site.conf"}
+    options = ("--gpus-per-node=4", "--output=logs/%j.out")
+    said = bench.call("submit", *options, bench.image, "--", "true", env=inside).stderr
+    seen = [line for line in (bench.workdir / "seen").read_text().split() if "SLURM" in line]
+    assert seen == ["SLURM_CONF=/site.conf"]
+    assert "--cpus-per-gpu" in said and (bench.workdir / "logs").is_dir()
+
+
+def test_the_script():
+    request, options = completed("-N2 --gpus-per-node 4 -c16 --wait", launcher="torchrun")
+    script = render(request, options, Path("/c/k2box"), "/c/image.sif", "a40 was sha256:d")
+    assert script == (Path(__file__).parent / "two_nodes.sbatch").read_text()
+
+
+@pytest.mark.parametrize("options", [[], ["--signal", "USR1@60"]])
+def test_the_script_needs_no_k2box_and_explains_a_failure(bench, options):
+    bench.program("srun", '#!/bin/sh\nshift; exec "$@"')
+    code = (
+        "import json, sys; json.dump(sys.argv[1:], open('seen', 'w'));"
+        "print('RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB'); sys.exit(3)"
+    )
+    command = ("python", "-c", code, *AWKWARD)
+    script = bench.call("submit", "--print", *options, bench.image, "--", *command).stdout
+    log = bench.workdir / "slurm-1.out"
+    with log.open("a") as stream:
+        done = subprocess.run(
+            ["bash", "-c", script],
+            cwd=bench.workdir,
+            env=bench.environ,
+            stdout=stream,
+            stderr=stream,
+        )
+    assert done.returncode == 3
+    assert json.loads((bench.workdir / "seen").read_text()) == AWKWARD
+    assert "cuda-oom" in log.read_text().partition("2.00 GiB")[2]
+
+
+def test_a_job_that_sbatch_refuses_leaves_no_script(bench):
+    bench.program("sbatch", "#!/bin/sh\necho 'invalid partition' >&2; exit 1")
+    said = bench.call("submit", bench.image, "--", "trian.py", status=1).stderr
+    assert "invalid partition" in said and "there is no trian.py" in said
+    assert not list(bench.workdir.iterdir())
