@@ -13,12 +13,14 @@ WORDS = f"--words {LANG}/words.txt"
 SOUNDS = [f"download/LibriSpeech/test-clean/6/1/6-1-000{number}.flac" for number in range(3)]
 DATA, GRAPHS = "librispeech/prepare", "librispeech/prepare_mmi"
 
-EPOCHS = 4
-LAST = f"--epoch {EPOCHS} --avg 1 --use-averaged-model 0"
-SUFFIX = f"epoch-{EPOCHS}-avg-1"
-# The model has to learn the words for decoding to be judged, and masking would hide them.
-TRAINING = f"{BATCHES} --full-libri 0 --enable-spec-aug 0 --enable-musan 0"
-TRAIN = f"./zipformer/train.py {TRAINING} --base-lr 0.1 --ref-duration 0.01"
+EPOCHS = 7
+LAST = f"--epoch {EPOCHS} --avg 2"
+SUFFIX = f"epoch-{EPOCHS}-avg-2"
+# The model has to learn the words for decoding to be judged. Masking would hide them, and small
+# batches give it more steps.
+TRAINING = f"{BATCHES} --max-duration 4 --full-libri 0 --enable-spec-aug 0 --enable-musan 0"
+SCHEDULE = "--base-lr 0.1 --lr-batches 400 --ref-duration 0.01 --average-period 5"
+TRAIN = f"./zipformer/train.py {TRAINING} {SCHEDULE}"
 PRECISIONS = {"fp32": "onnx", "fp16": "fp16.onnx", "int8": "int8.onnx"}
 
 TWO_GPUS = "icefall's ranks use NCCL, so two of them need two GPUs"
@@ -140,8 +142,8 @@ def zipformer() -> list[Step]:
 
     command = f"./zipformer/onnx_decode.py {transducer_options(exp, SUFFIX)} {TOKENS}"
     add("onnx_decode", command, low_wer, "export-onnx")
-    files = transducer_files(exp, SUFFIX, "onnx")
-    options = " ".join(f"--onnx-{name}-filename {path}" for name, path in files.items())
+    models = transducer_files(exp, SUFFIX, "onnx")
+    options = " ".join(f"--onnx-{name}-filename {path}" for name, path in models.items())
     command = f"./zipformer/onnx_check.py --jit-filename {jit} {options}"
     agree = printed("Finished checking ONNX models", "ONNX and TorchScript agree")
     add("onnx_check", command, agree, "export-onnx", "export-jit")

@@ -38,7 +38,9 @@ def steps() -> list[Step]:
     infer("onnx-fp32", f"onnx_pretrained.py --nn-model {ONNX}.onnx {HLG}", "export-onnx")
     infer("onnx-int8", f"onnx_pretrained.py --nn-model {ONNX}.int8.onnx {HLG}", "export-onnx")
 
-    add("transducer-train", "./transducer/train.py --num-epochs 3", loss_fell(), "prepare")
+    train = "./transducer/train.py --num-epochs 3"
+    no_cpu = {"variable 'device'": "icefall's script sets its device only where there is a GPU"}
+    add("transducer-train", train, loss_fell(), "prepare", skip_on=no_cpu)
     decode = "./transducer/decode.py --epoch 2 --avg 1"
     add("transducer-decode", decode, wrote("transducer/exp/errs-*"), "transducer-train")
     return part.steps

@@ -21,8 +21,11 @@ import soundfile
 DOWNLOAD = Path("download")
 COMMON = ("RED", "GREEN", "BLUE", "BLACK", "WHITE", "PINK", "GOLD", "BROWN")
 RARE_WORDS = 600
-# 16 bands of 3 tones, evenly spaced in mel, and low enough for yesno's 8 kHz.
-BANDS = (np.geomspace(800, 4500, 48) - 700).reshape(16, 3)
+# 4 bands of 12 tones, evenly spaced in mel, and low enough for yesno's 8 kHz. They are wide, so
+# that a word keeps its bands when a recipe changes its speed by a tenth.
+BANDS = (np.geomspace(800, 4500, 48) - 700).reshape(4, 12)
+# Any two of these differ in at least two bands.
+CHORDS = ([0], [1], [2], [3], [0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3])
 
 rng = random.Random(0)
 noise = np.random.default_rng(0)
@@ -39,10 +42,7 @@ def write_audio(path: Path, samples: np.ndarray, rate: int) -> None:
 
 
 def chord(number: int, seconds: np.ndarray) -> np.ndarray:
-    """One of eight chords. Any two differ in half of the bands, as rows of a Hadamard matrix do."""
-    row = number % len(COMMON) + 1
-    bands = [band for band in range(len(BANDS)) if bin(row & band).count("1") % 2]
-    tones = BANDS[bands].reshape(-1, 1)
+    tones = BANDS[CHORDS[number % len(CHORDS)]].reshape(-1, 1)
     return np.sin(2 * np.pi * tones * (seconds + 1)).sum(axis=0) / len(tones) ** 0.5 / 2
 
 
