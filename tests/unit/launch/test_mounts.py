@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from k2box.catalog.toolkits import icefall_root
 from k2box.errors import K2boxError
-from k2box.launch.mounts import Bind, Mount, icefall_root, parse_binds, plan_mounts
+from k2box.launch.mounts import Bind, Mount, parse_binds, plan_mounts
 
 
 @pytest.mark.parametrize(
