@@ -57,7 +57,7 @@ def test_a_damaged_lock_is_read_or_refused_in_words(tmp_path, data):
     ("file", "old", "new", "reason"),
     [
         ("images/stacks.toml", "lhotse==1.32.1", "lhotse==1.31.0", "+lhotse==1.31.0"),
-        ("images/packages.toml", '"jq",', '"jq", "sox",', "+sox"),
+        ("images/packages.toml", '"jq",', '"jq", "gawk",', "+gawk"),
         ("images/tools.toml", "cuobjdump =", "dump =", "[conda.dump] is not locked"),
         ("versions.lock", 'version = "1.32.1"', 'version = "1.30.0"', "holds lhotse 1.30.0"),
     ],
