@@ -90,21 +90,21 @@ class Runner:
 
     def run_all(self, steps: Sequence[Step], jobs: int) -> Iterator[Result]:
         waiting = list(steps)
-        passed: dict[str, bool] = {}
+        ended: dict[str, str] = {}
         running: set[Future[Result]] = set()
         with ThreadPoolExecutor(jobs) as pool:
             while waiting or running:
                 for step in [*waiting]:
-                    if unmet := [name for name in step.needs if passed.get(name) is False]:
+                    if unmet := [name for name in step.needs if ended.get(name, "ok") != "ok"]:
                         waiting.remove(step)
-                        passed[step.name] = False
-                        yield Result(step, "not run", f"needs {unmet[0]}")
-                    elif len(running) < jobs and all(name in passed for name in step.needs):
+                        ended[step.name] = "skipped" if ended[unmet[0]] == "skipped" else "not run"
+                        yield Result(step, ended[step.name], f"needs {unmet[0]}")
+                    elif len(running) < jobs and all(name in ended for name in step.needs):
                         waiting.remove(step)
                         running.add(pool.submit(self.run, step))
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 for result in map(Future.result, done):
-                    passed[result.step.name] = result.status == "ok"
+                    ended[result.step.name] = result.status
                     yield result
 
     def run(self, step: Step) -> Result:

@@ -82,8 +82,14 @@ def test_a_passing_run_leaves_nothing(part, checkout, scratch, capsys):
     part.add("first", "cp export.py a", wrote("a"))
     part.add("second", "cp a b", wrote("b"), "first")
     part.add("gpu", "sh -c 'echo no GPU; exit 1'", wrote("c"), skip_on={"no GPU": "needs one"})
+    part.add("after", "true", wrote("c"), "gpu")
     assert run_steps(part.steps, checkout, ["env"]) == 0
-    assert statuses(capsys) == {"toy/first": "ok", "toy/second": "ok", "toy/gpu": "skipped"}
+    assert statuses(capsys) == {
+        "toy/first": "ok",
+        "toy/second": "ok",
+        "toy/gpu": "skipped",
+        "toy/after": "skipped",
+    }
     assert list(scratch.iterdir()) == []
     assert not (checkout / "egs/toy/ASR/a").exists()
 
