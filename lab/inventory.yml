@@ -13,6 +13,7 @@ all:
     slurm_cluster_name: lab
     # A container may not get to manage cgroups, and the machines share the host's few cores.
     slurm_cluster_cgroups: false
+    slurm_cluster_trusted_users: true
     slurm_cluster_cpus: 4
     slurm_cluster_gpu_devices: [/dev/lab-gpu0, /dev/lab-gpu1, /dev/lab-gpu2, /dev/lab-gpu3]
     slurm_cluster_settings:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib.util
+import io
 import os
+import zipfile
 from pathlib import Path
 
 from k2box import paths
@@ -51,6 +53,15 @@ def standalone_files() -> dict[str, bytes]:
     for file in sorted(paths.project_dir().glob("images/*.toml")):
         files[f"lib/k2box/_data/images/{file.name}"] = read_source(file)
     return files
+
+
+def importable_zip() -> bytes:
+    """The same lib/, for the PYTHONPATH of an Ansible module."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in standalone_files().items():
+            archive.writestr(name.removeprefix("lib/"), content)
+    return packed.getvalue()
 
 
 def _folder_of(names: tuple[str, ...]) -> Path:

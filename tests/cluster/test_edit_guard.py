@@ -30,7 +30,7 @@ def guard(folder, *options, listed="n1", node_has_conf=True):
         "slurm_controller": {"hosts": {"head": None}},
         "compute": {"hosts": {"gpu": {} if node_has_conf else {"slurm_hooks_conf": ""}}},
     }
-    tasks = [{"import_role": {"name": ROLE, "tasks_from": f}} for f in ("survey", "configure")]
+    tasks = [{"import_role": {"name": ROLE, "tasks_from": f}} for f in ("check", "configure")]
     play = {"hosts": "all", "gather_subset": ["!all", "!min", "python"], "tasks": tasks}
     (folder / "hosts.json").write_text(json.dumps(groups))
     (folder / "play.json").write_text(json.dumps([play]))

@@ -23,11 +23,9 @@ def test_a_role_alone_settles_and_removes_itself(solo, role):
     assert files_of(solo) ^ before == set()
 
 
-def test_only_the_lab_may_do_without_cgroups(solo):
-    as_root(solo, "mv /etc/k2box-lab /root")
-    play = play_role(solo, "slurm_cluster", check=False)
-    as_root(solo, "mv /root/k2box-lab /etc")
-    assert "Only the lab may" in refusal(play)
+def test_cgroups_are_off_only_among_trusted_users(solo):
+    play = play_role(solo, "slurm_cluster", check=False, slurm_cluster_trusted_users=False)
+    assert "could use other jobs' GPUs" in refusal(play)
 
 
 def test_the_sites_own_apptainer_is_used(solo):

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from k2box import paths
 from k2box.errors import CheckFailed, K2boxError
+from k2box.node.runtimes import find_apptainer
 
 _SYSTEM_FOLDERS = "/usr/sbin:/sbin"
 
@@ -22,10 +22,8 @@ class Apptainer:
 
     @classmethod
     def find(cls) -> Apptainer | None:
-        """The one on PATH, or else the locked one if it is installed."""
-        locked = str(paths.home_dir() / "tools/apptainer/bin/apptainer")
-        found = filter(None, map(shutil.which, ("apptainer", "singularity", locked)))
-        return next((cls(os.path.abspath(path)) for path in found), None)
+        found = find_apptainer()
+        return cls(os.path.abspath(found)) if found else None
 
     def call(self, work_dir: Path, *arguments: str) -> None:
         # A user's APPTAINER_BIND, APPTAINER_FAKEROOT and the like are meant for their jobs.

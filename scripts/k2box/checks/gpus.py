@@ -12,11 +12,10 @@ from collections.abc import Sequence
 
 from k2box.catalog import Capability, load_catalog, version_key
 from k2box.catalog.manifest import Manifest
-from k2box.checks.pcie import nvidia_cards
 from k2box.checks.request import Request
 from k2box.checks.result import FAIL, PASS, SKIP, WARN, Result, Verdict
 from k2box.files import read_text
-from k2box.node.gpus import LocalGpu, local_gpus, visible_gpus
+from k2box.node.gpus import LocalGpu, local_gpus, nvidia_cards, visible_gpus
 from k2box.node.surroundings import imported_torch, in_container, module_file
 
 _NO_GPU = "no NVIDIA GPU is visible here"
@@ -33,7 +32,7 @@ def check_cards(request: Request) -> Result:
     # A job or a container is shown only its share of the cards.
     confined = in_container() or "SLURM_JOB_ID" in os.environ
     if not gpus:
-        return judge_absence(_complaint(), on_bus, confined)
+        return judge_absence(nvidia_smi_error(), on_bus, confined)
     if len(gpus) < on_bus and not confined:
         detail = f"the PCI bus has {on_bus} NVIDIA cards, and nvidia-smi lists {len(gpus)}"
         return Result(FAIL, detail, _LOOK_AT_DRIVER)
@@ -48,17 +47,17 @@ def check_cards(request: Request) -> Result:
     return Result(PASS, _names(visible) + (", and torch runs on them" if imported_torch() else ""))
 
 
-def judge_absence(complaint: str | None, on_bus: int, confined: bool) -> Result:
+def judge_absence(error: str | None, on_bus: int, confined: bool) -> Result:
     """Why no card is listed, given what nvidia-smi said (None where it is not installed)."""
-    if complaint and not _NOTHING_TO_DRIVE.search(complaint):
-        return Result(FAIL, f"nvidia-smi does not work: {complaint}", _LOOK_AT_DRIVER)
+    if error and not _NOTHING_TO_DRIVE.search(error):
+        return Result(FAIL, f"nvidia-smi does not work: {error}", _LOOK_AT_DRIVER)
     if not on_bus:
         return Result(SKIP, "this machine has no NVIDIA GPU")
     cards = f"the PCI bus has {on_bus} NVIDIA card{'s' * (on_bus > 1)}"
     if confined:
         return Result(WARN, f"{cards}, and this job or container was given none", _ASK_FOR_GPUS)
-    if complaint:
-        return Result(FAIL, f"{cards}, and nvidia-smi says: {complaint}", _LOOK_AT_DRIVER)
+    if error:
+        return Result(FAIL, f"{cards}, and nvidia-smi says: {error}", _LOOK_AT_DRIVER)
     return Result(FAIL, f"{cards}, and nvidia-smi is not on PATH", "Install NVIDIA's driver.")
 
 
@@ -68,7 +67,7 @@ def judge_image(manifest: Manifest, gpus: Sequence[LocalGpu]) -> Result:
         return Result(SKIP, _NO_GPU)
     result = Result(PASS, f"{_names(gpus)}, of the kind that this image was built for")
     for gpu in gpus:
-        capability = _capability(gpu)
+        capability = capability_of(gpu)
         if str(capability) == manifest.compute_capability:
             continue
         catalog = load_catalog()
@@ -76,16 +75,18 @@ def judge_image(manifest: Manifest, gpus: Sequence[LocalGpu]) -> Result:
         stack = catalog.stacks.get(manifest.stack)
         if capability and stack and (obstacle := stack.obstacle(capability)):
             detail = f"this image, built for {manifest.gpu}, cannot work on {card}: {obstacle}"
-            return Result(FAIL, detail, _rebuild(gpu))
+            return Result(FAIL, detail, build_command(gpu))
         detail = f"this image was built and audited for {manifest.gpu}, not for {card}"
-        result = Result(WARN, detail, f"k2box doctor gpu-code  # in the image; or: {_rebuild(gpu)}")
+        result = Result(
+            WARN, detail, f"k2box doctor gpu-code  # in the image; or: {build_command(gpu)}"
+        )
     return result
 
 
 def check_code(request: Request) -> Result:
     from k2box.audit import audit
 
-    cards = {_capability(gpu): gpu for gpu in visible_gpus(local_gpus(), os.environ)}
+    cards = {capability_of(gpu): gpu for gpu in visible_gpus(local_gpus(), os.environ)}
     if not any(cards):
         return Result(SKIP, f"{_NO_GPU}; for a card elsewhere, use `k2box audit`")
     packages = filter(None, map(module_file, ("k2", "torch", "torchaudio")))
@@ -95,12 +96,14 @@ def check_code(request: Request) -> Result:
         if capability is None:
             continue
         report = audit(paths, capability, title=gpu.name)
-        if error := report.error(advice=_rebuild(gpu)):
-            return Result(FAIL, "\n".join([error.what, *error.details[:-1]]), _rebuild(gpu))
+        if error := report.error(advice=build_command(gpu)):
+            return Result(FAIL, "\n".join([error.what, *error.details[:-1]]), build_command(gpu))
         if not report.libraries:
-            return Result(FAIL, "torch holds no GPU code: it is a CPU-only build", _rebuild(gpu))
+            return Result(
+                FAIL, "torch holds no GPU code: it is a CPU-only build", build_command(gpu)
+            )
         if warnings := report.warnings():
-            result = Result(WARN, "\n".join(warnings), _rebuild(gpu))
+            result = Result(WARN, "\n".join(warnings), build_command(gpu))
     kinds = ", ".join(capability.sm for capability in cards if capability)
     return result or Result(PASS, f"{len(report.libraries)} libraries have code for {kinds}")
 
@@ -138,16 +141,16 @@ def _use_with_torch(gpus: Sequence[LocalGpu]) -> None:
     torch = imported_torch()
     if not torch.version.cuda:
         detail = f"torch {torch.__version__} is a CPU-only build, and cannot use {_names(gpus)}"
-        raise Verdict(FAIL, detail, _rebuild(gpus[0]))
+        raise Verdict(FAIL, detail, build_command(gpus[0]))
     try:
         torch.cuda.init()
-        # One card is enough to meet a driver or a build that does not fit.
+        # One card is enough to find a driver or a build that does not fit.
         torch.ones(1, device="cuda").add(1).item()
     except RuntimeError as error:
         raise Verdict(FAIL, f"torch cannot use {_names(gpus)}: {error}") from None
 
 
-def _complaint() -> str | None:
+def nvidia_smi_error() -> str | None:
     if not shutil.which("nvidia-smi"):
         return None
     try:
@@ -169,14 +172,14 @@ def _cuda_of_torch() -> str:
     return match[1] if match else ""
 
 
-def _capability(gpu: LocalGpu) -> Capability | None:
+def capability_of(gpu: LocalGpu) -> Capability | None:
     if gpu.capability:
         return gpu.capability
     card = load_catalog().find_gpu(gpu.name)
     return card.capability if card else None
 
 
-def _rebuild(gpu: LocalGpu) -> str:
+def build_command(gpu: LocalGpu) -> str:
     card = load_catalog().find_gpu(gpu.name)
     return f"make image GPU={card.name if card else shlex.quote(gpu.name)}"
 

@@ -8,24 +8,11 @@ from pathlib import Path
 from k2box.checks.request import Request
 from k2box.checks.result import PASS, SKIP, WARN, Result
 from k2box.node.filesystems import read_kernel_file
+from k2box.node.gpus import DEVICES, nvidia_cards
 
-DEVICES = Path("/sys/bus/pci/devices")
-_NVIDIA = "0x10de"
-_DISPLAY_CLASS = "0x03"
 _EXTENDED_CAPABILITIES = 0x100  # where their list starts in a device's configuration space
 _ACS = 0x000D
 _ACS_REDIRECTS = 0b1101  # SrcValid, ReqRedir and CmpltRedir, as lspci calls them
-
-
-def nvidia_cards(devices: Path = DEVICES) -> list[Path]:
-    """Those for this machine's own use: not the ones handed to a virtual machine or to nouveau."""
-    return [
-        device.resolve()
-        for device in sorted(devices.glob("*"))
-        if read_kernel_file(device / "vendor") == _NVIDIA
-        and read_kernel_file(device / "class").startswith(_DISPLAY_CLASS)
-        and (device / "driver").resolve().name not in ("vfio-pci", "pci-stub", "nouveau")
-    ]
 
 
 def check(request: Request) -> Result:

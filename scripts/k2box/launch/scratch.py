@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import json
 import os
 import shutil
 import stat
@@ -14,10 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from k2box.errors import CheckFailed
-from k2box.node.filesystems import filesystem_type, flock_error, is_local
+from k2box.node.filesystems import filesystem_type, flock_error, is_local, scratch_record
 
 _PREFIX = "k2box-run-"
-_NODE_SETTINGS = Path("/etc/k2box/scratch.json")  # written by the scratch role
 _ABANDONED_SECONDS = 60  # a younger folder's owner may be just about to lock it
 
 
@@ -53,9 +51,9 @@ def choose_root(environ: Mapping[str, str], configured: Path | None) -> ScratchR
 def _own_scratch(environ: Mapping[str, str]) -> str | Path | None:
     """The folder that the prolog made for this job, or else the one that the user named."""
     named, job = environ.get("K2BOX_SCRATCH"), environ.get("SLURM_JOB_ID")
-    if not job or not os.access(_NODE_SETTINGS, os.R_OK):
+    if not job or not (record := scratch_record()):
         return named
-    root = Path(json.loads(_NODE_SETTINGS.read_text())["path"])
+    root = Path(record["path"])
     folder, marker = root / f"job-{job}", root / f".k2box-job-{job}"
     with contextlib.suppress(OSError):
         # Any user can make a folder of that name, but not a marker that belongs to root.

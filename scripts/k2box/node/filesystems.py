@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import fcntl
+import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 PROC_SELF = Path("/proc/self")
-_NETWORK_TYPES = {
-    "9p", "afs", "beegfs", "ceph", "cifs", "dvs", "fhgfs", "gfs2", "glusterfs", "gpfs", "lustre",
-    "nfs", "nfs4", "ocfs2", "orangefs", "panfs", "pvfs2", "smb3", "smbfs", "virtiofs", "wekafs",
-}  # fmt: skip
+SCRATCH_RECORD = Path("/etc/k2box/scratch.json")
+# An allow-list: nodes that took a shared file system for local would delete each other's files.
+LOCAL_TYPES = (
+    "bcachefs", "btrfs", "ecryptfs", "ext2", "ext3", "ext4", "f2fs", "fuse.fuse-overlayfs", "jfs",
+    "overlay", "rootfs", "tmpfs", "xfs", "zfs",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class MountEntry:
 
 
 def read_kernel_file(path: Path) -> str:
-    """A file of /proc or /sys; empty if it is not there."""
+    """A file of /proc, /sys or /etc; empty if it is not there."""
     try:
         return os.fsdecode(path.read_bytes()).strip()
     except OSError:
@@ -53,10 +57,15 @@ def filesystem_type(path: Path, proc: Path = PROC_SELF) -> str:
     return max(holders, key=lambda entry: len(entry.point.parts)).type if holders else "unknown"
 
 
+def scratch_record() -> dict[str, Any]:
+    """What the scratch role wrote on this node, if it has run."""
+    return dict(json.loads(read_kernel_file(SCRATCH_RECORD) or "{}"))
+
+
 def is_local(path: Path, proc: Path = PROC_SELF) -> bool:
-    kind = filesystem_type(path, proc)
-    remote_fuse = kind.partition(".")[0] == "fuse" and kind != "fuse.fuse-overlayfs"
-    return kind not in _NETWORK_TYPES and not remote_fuse
+    # In a chroot, the mount table may not show the root.
+    local = (*LOCAL_TYPES, *scratch_record().get("filesystems", ()), "unknown")
+    return filesystem_type(path, proc) in local
 
 
 def flock_error(folder: Path) -> OSError | None:

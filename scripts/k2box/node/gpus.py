@@ -1,13 +1,18 @@
-"""The GPUs that the driver shows."""
+"""The GPUs on the PCI bus, and those that the driver shows."""
 
 from __future__ import annotations
 
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from k2box.catalog.gpus import Capability
+from k2box.node.filesystems import read_kernel_file
 
+DEVICES = Path("/sys/bus/pci/devices")
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
 _DEADLINE_SECONDS = 20  # without persistence mode, waking eight cards takes several seconds
 _FIELDS = "index,uuid,name,driver_version"
 
@@ -24,6 +29,18 @@ class LocalGpu:
     def cuda_name(self) -> str:
         """For CUDA_VISIBLE_DEVICES. torch 1.13 miscounts a list of UUIDs, but a slice needs one."""
         return self.uuid if self.uuid.startswith("MIG-") else str(self.index)
+
+
+def nvidia_cards(devices: Path = DEVICES, with_nouveau: bool = False) -> list[Path]:
+    """The cards on the PCI bus, except those that are set aside for virtual machines."""
+    left_out = ("vfio-pci", "pci-stub", *([] if with_nouveau else ["nouveau"]))
+    return [
+        device.resolve()
+        for device in sorted(devices.glob("*"))
+        if read_kernel_file(device / "vendor") == _NVIDIA
+        and read_kernel_file(device / "class").startswith(_DISPLAY_CLASS)
+        and (device / "driver").resolve().name not in left_out
+    ]
 
 
 def nvidia_smi(*arguments: str) -> str | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +22,8 @@ from k2box.launch.request import Request
 from k2box.launch.runtimes.apptainer import own_mounts
 from k2box.launch.runtimes.choice import FORMS, runtime_for_file
 from k2box.launch.runtimes.enroot import refuse_unmountable
-from k2box.node.slurm_commands import call, slurm_program
+from k2box.node.runtimes import default_runtime
+from k2box.node.slurm_commands import slurm_program
 from k2box.registry.image import Image, pinned_file
 from k2box.registry.reference import is_image_file
 from k2box.settings import Settings, load_settings
@@ -134,14 +134,7 @@ def _runtime_on_nodes(request: Request, settings: Settings) -> str:
     for name in (runtime_for_file(request), request.runtime, settings.runtime):
         if name in FORMS:
             return name
-    if Apptainer.find() is None and (shutil.which("enroot") or _has_pyxis()):
-        return "enroot"
-    return "apptainer"
-
-
-def _has_pyxis() -> bool:
-    """enroot itself is often on the compute nodes only."""
-    return bool(shutil.which("srun")) and "--container-image" in call("srun", "--help").stdout
+    return default_runtime()
 
 
 def _without_current_job() -> dict[str, str]:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from k2box.checks.pcie import acs_is_on, judge_pcie
 from k2box.checks.result import PASS, SKIP, WARN
+from k2box.node.gpus import nvidia_cards
 
 
 def bridge_config(acs_control):
@@ -51,3 +52,13 @@ def test_what_stands_between_the_cards(tmp_path, machine, status, words):
 @given(st.binary(max_size=64))
 def test_any_list_of_capabilities_ends(tail):
     assert acs_is_on(bytes(0x100) + tail * 60) in (True, False)
+
+
+@pytest.mark.parametrize(
+    ("driver", "in_use", "for_the_role"), [("nvidia", 1, 1), ("vfio-pci", 0, 0), ("nouveau", 0, 1)]
+)
+def test_a_virtual_machines_card_is_not_the_nodes(tmp_path, driver, in_use, for_the_role):
+    devices = sysfs(tmp_path, b"", cards=1)
+    (devices / "0000:01:00.0/driver").symlink_to(tmp_path / driver)
+    assert len(nvidia_cards(devices)) == in_use
+    assert len(nvidia_cards(devices, with_nouveau=True)) == for_the_role

@@ -26,9 +26,9 @@ def test_a_job_takes_the_folder_that_the_prolog_made_for_it_and_no_other(tmp_pat
         return choose_root(inherited, configured=tmp_path).path
 
     (tmp_path / "scratch.json").write_text(json.dumps({"path": str(tmp_path)}))
-    monkeypatch.setattr(scratch, "_NODE_SETTINGS", tmp_path / "scratch.json")
+    monkeypatch.setattr("k2box.node.filesystems.SCRATCH_RECORD", tmp_path / "scratch.json")
     for name in ("job-1", "job-2"):
-        load("scratch", "job_scratch").create(str(tmp_path), name, os.getuid(), os.getgid())
+        load("job_scratch").create(str(tmp_path), name, os.getuid(), os.getgid())
     (tmp_path / "job-3").mkdir()
     assert (chosen("2"), chosen("3")) == (tmp_path / "job-2", tmp_path)
 

@@ -109,3 +109,11 @@ limits.raise_limits()
 print(*limits.open_files(), *limits.locked_memory())
 """
     assert subprocess.check_output([sys.executable, "-c", code]) == b"900 900 4096 4096\n"
+
+
+def test_an_unknown_file_system_is_local_only_if_the_site_says_so(tmp_path, monkeypatch):
+    proc = write_tree(tmp_path, {"mountinfo": "1 0 0:30 / / rw - newfs server:/ rw"})
+    monkeypatch.setattr("k2box.node.filesystems.SCRATCH_RECORD", tmp_path / "scratch.json")
+    assert not is_local(Path("/scratch"), proc)
+    (tmp_path / "scratch.json").write_text('{"filesystems": ["newfs"]}')
+    assert is_local(Path("/scratch"), proc)

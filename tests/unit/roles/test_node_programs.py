@@ -1,26 +1,15 @@
-import json
 import os
 
 import pytest
-from tests.unit.roles.programs import load
+from tests.unit.roles.programs import load, program
 
-job_scratch = load("scratch", "job_scratch")
-node_check = load("slurm_hooks", "node_check")
-survey_scratch = load("scratch", "survey_scratch")
-survey_cluster = load("slurm_cluster", "survey_cluster")
-survey_runtime = load("runtime", "survey_runtime")
-judge_cards = load("driver", "judge_cards")
+job_scratch = load("job_scratch")
+node_check = load("node_check")
 
 
 def made_by_the_prolog(root, job):
     job_scratch.create(str(root), f"job-{job}", os.getuid(), os.getgid())
     return root / f"job-{job}"
-
-
-def program(path, script):
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
-    return str(path)
 
 
 def test_removal_handles_a_tree_deeper_than_any_path(tmp_path):
@@ -122,111 +111,3 @@ def test_a_missing_disk_and_a_closed_folder_are_faults(tmp_path):
     assert "cannot enter" in node_check.hidden_from_root(str(tmp_path), on_own_disk=False)
     tmp_path.chmod(0o755)
     assert node_check.hidden_from_root(str(tmp_path), on_own_disk=False) == ""
-
-
-@pytest.fixture
-def scratch(tmp_path, monkeypatch):
-    """Surveys a folder, given its options in fstab and whether the role has mounted it."""
-    path = tmp_path / "a scratch"
-    path.mkdir(mode=0o755)
-    monkeypatch.setattr(survey_scratch, "FSTAB", tmp_path / "fstab")
-    monkeypatch.setattr(survey_scratch, "INSTALLED", tmp_path / "record")
-    monkeypatch.setattr(survey_scratch, "check_disk", lambda *_: "ext4")
-    monkeypatch.setattr(survey_scratch, "check_filesystem", lambda *_: None)
-
-    def survey(options, mounted, **wanted):
-        line = f"UUID=1 {tmp_path}/a\\040scratch/ ext4 {options} 0 0\n"
-        survey_scratch.FSTAB.write_text(f"\n#{line}{line if options else ''}")
-        record = {"path": str(path), "made_by_us": False, "on_own_disk": mounted}
-        survey_scratch.INSTALLED.write_text(json.dumps(record))
-        usual = {"state": "present", "device": "/dev/x", "format": False, "filesystems": []}
-        return survey_scratch.survey({**record, **usual, "mount_options": "ours", **wanted})
-
-    return survey
-
-
-@pytest.mark.parametrize(("options", "mounted"), [("defaults", True), ("ours", False)])
-def test_the_sites_own_mount_is_neither_taken_over_nor_removed(scratch, options, mounted):
-    assert "Unset scratch_device" in scratch(options, mounted)["problem"]
-    assert scratch(options, mounted, state="absent")["our_source"] == ""
-    assert scratch(options, mounted, device="")["problem"] == ""
-
-
-def test_the_disk_that_we_mounted_is_recognised(scratch):
-    assert scratch("", False)["problem"] == ""
-    found = scratch("ours", True)
-    assert (found["problem"], found["our_source"]) == ("", "UUID=1")
-
-
-def test_dockers_flags_are_found_in_its_unit_and_its_environment(tmp_path):
-    (tmp_path / "docker").write_text('#OPTS="--default-shm-size=1G"\nOPTS="--default-ulimit a=1"\n')
-    start = "ExecStart={ path=/usr/bin/dockerd ; argv[]=/usr/bin/dockerd %s ; pid=0 }\n"
-    with_file = f"{start % '$OPTS'}EnvironmentFiles={tmp_path}/docker (ignore_errors=yes)\n"
-    assert survey_runtime.set_by_flags(start % "-H fd://") == []
-    assert survey_runtime.set_by_flags(start % "--default-shm-size=1G") == ["default-shm-size"]
-    assert survey_runtime.set_by_flags(with_file) == ["default-ulimits"]
-
-
-def test_jobs_are_counted_by_their_processes_when_slurm_does_not_answer(tmp_path, monkeypatch):
-    titles = ["slurmstepd: [7.batch]", "slurmstepd: [7.0]", "/usr/sbin/slurmstepd\0infinity", ""]
-    for pid, title in enumerate(titles):
-        (tmp_path / str(pid)).mkdir()
-        (tmp_path / f"{pid}/cmdline").write_text(title)
-    count = survey_cluster.jobs_running_here
-    monkeypatch.setattr(survey_cluster, "jobs_running_here", lambda: count(tmp_path))
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert survey_cluster.count_jobs() == 1
-
-
-def test_a_removal_waits_for_every_job_if_slurm_does_not_say_what_they_run(tmp_path, monkeypatch):
-    survey_use = load("cli", "survey_use")
-    k2box = "/usr/bin/python3\0-I\0/opt/k2box/releases/1/bin/k2box"
-    for pid, line in enumerate(["slurmstepd: [7.0]", f"{k2box}\0run", f"{k2box}\0doctor", "vi"]):
-        (tmp_path / str(pid)).mkdir()
-        (tmp_path / f"{pid}/cmdline").write_text(line)
-    monkeypatch.setattr(survey_use, "PROCESSES", tmp_path)
-    assert survey_use.survey(str(tmp_path), ["k2box"]) == ["job 7", "process 1"]
-    program(tmp_path / "squeue", "echo 7")
-    program(tmp_path / "scontrol", "echo python train.py")
-    assert survey_use.survey(str(tmp_path), ["apptainer"]) == []
-    assert survey_use.survey(str(tmp_path), []) == ["job 7"]
-
-
-@pytest.mark.parametrize(
-    ("line", "squeue", "problem"),
-    [
-        ("NodeName=a RealMemory=2 Gres=gpu:4", "echo 7", ""),
-        ("NodeName=a RealMemory=1 Gres=gpu:3", "echo 7", "would end job 7"),
-        ("", "true", ""),
-        ("", "false", "Start slurmctld first"),
-    ],
-)
-def test_a_node_loses_gpus_or_leaves_only_when_idle(tmp_path, monkeypatch, line, squeue, problem):
-    program(tmp_path / "squeue", squeue)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    old = "NodeName=a RealMemory=1 Gres=gpu:4"
-    said = "".join(load("slurm_cluster", "judge_conf").ends_jobs(old, line, 0, is_controller=True))
-    assert problem in said and bool(said) == bool(problem)
-
-
-def test_cores_of_two_kinds_are_only_counted():
-    assert survey_cluster.cpu_settings(2, 32, 64) == "Sockets=2 CoresPerSocket=16 ThreadsPerCore=2"
-    assert survey_cluster.cpu_settings(1, 24, 32) == "CPUs=32"
-
-
-def verdict(card, driver, capability, *images):
-    table = f"index,uuid,name,driver_version,compute_cap\n0,GPU-0,{card},{driver},{capability}\n"
-    return judge_cards.judge({"pci_ids": [], "table": table}, images)
-
-
-def test_cards_and_drivers_are_judged_against_the_images():
-    assert verdict("NVIDIA A40", "535.216.01", "8.6", "host:5000/k2box:a40")["problems"] == []
-    (old,) = verdict("NVIDIA A40", "470.82.01", "8.6", "a40-torch2.8-0123456789ab")["problems"]
-    assert "needs driver 525" in old
-    wrong = verdict("Tesla V100-SXM2-32GB", "535.216.01", "7.0", "a40")
-    assert "make image GPU=v100" in wrong["problems"][0] and not wrong["open_modules"]
-
-
-def test_cards_that_the_driver_does_not_list_are_a_problem():
-    found = judge_cards.judge({"pci_ids": ["2235"], "table": ""}, [])
-    assert "nvidia-smi does not list them" in found["problems"][0] and found["open_modules"]

@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tests.unit.roles.programs import load
 
-slurm = load("slurm_hooks", "survey_slurm")
+from k2box.errors import K2boxError
+
+slurm = load("hooks_info")
 OURS = slurm.HOOKS["Prolog"]
 
 
@@ -94,13 +96,13 @@ def test_a_health_check_that_the_site_turned_off_stays_off(conf, interval, progr
 
 def test_a_file_that_includes_itself_is_refused(conf):
     conf.write_text("Include slurm.conf\n")
-    with pytest.raises(slurm.Refused, match="includes itself"):
+    with pytest.raises(K2boxError, match="includes itself"):
         edit(conf)
 
 
 def test_a_program_without_its_full_path_is_refused(conf):
     conf.write_text("Prolog=/a\nEpilog=epilog.sh\n")
-    with pytest.raises(slurm.Refused, match=r"Epilog=epilog\.sh, which is not a full path"):
+    with pytest.raises(K2boxError, match=r"Epilog=epilog\.sh, which is not a full path"):
         slurm.check_chain(chained(conf))
     slurm.check_chain({**chained(conf), "Epilog": ["/etc/slurm/epilog.sh"]})
 
@@ -131,7 +133,7 @@ def test_a_task_prolog_that_only_ours_runs_is_not_lost(conf):
         slurm.check_task_prolog(lines, original, ["/site"])
 
     conf.write_text(WITH_OUR_TASK_PROLOG)
-    with pytest.raises(slurm.Refused, match="add TaskProlog=/site"):
+    with pytest.raises(K2boxError, match="add TaskProlog=/site"):
         check()
     conf.write_text(f"TaskProlog=/site\n{WITH_OUR_TASK_PROLOG}")
     check()

@@ -10,26 +10,9 @@
     quiet: true
 
 - name: Look at the cards
-  ansible.builtin.command:
-    argv: ["{{ ansible_facts.python.executable }}", -I, "-"]
-    stdin: "{{ lookup('ansible.builtin.file', 'survey_cards.py') }}"
+  k2box_cards_info:
+    images: "{{ driver_images }}"
   register: _driver_survey
-  check_mode: false
-  changed_when: false
-
-- name: Compare them with the catalog on the controller
-  ansible.builtin.command:
-    argv:
-      - "{{ driver_controller_python }}"
-      - "{{ role_path }}/files/judge_cards.py"
-      - "{{ driver_images | to_json }}"
-    stdin: "{{ _driver_survey.stdout }}"
-    expand_argument_vars: false
-  delegate_to: localhost
-  become: false
-  register: _driver_judged
-  check_mode: false
-  changed_when: false
 
 - name: Refuse a node that cannot run the images
   ansible.builtin.fail:

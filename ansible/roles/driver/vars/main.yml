@@ -1,4 +1,4 @@
-_driver_verdict: "{{ _driver_judged.stdout | from_json }}"
+_driver_verdict: "{{ _driver_survey.found }}"
 _driver_open: "{{ _driver_verdict.open_modules }}"
 _driver_is_debian: "{{ ansible_facts.os_family == 'Debian' }}"
 _driver_usual_packages:

@@ -1,11 +1,8 @@
 - name: Look at the runtimes
-  ansible.builtin.command:
-    argv: ["{{ ansible_facts.python.executable }}", -I, "-", "{{ _runtime_wanted | to_json }}"]
-    stdin: "{{ lookup('ansible.builtin.file', 'survey_runtime.py') }}"
-    expand_argument_vars: false
+  k2box_runtime_info:
+    engine: "{{ runtime_engine }}"
+    slurm_bin: "{{ k2box_slurm_bin | default(omit) }}"
   register: _runtime_survey
-  check_mode: false
-  changed_when: false
   no_log: true # Docker's settings may hold a proxy's password
 
 - name: Refuse what cannot work
@@ -15,7 +12,7 @@
   loop:
     - found: "{{ runtime_binds is string or runtime_binds | reject('match', '[/~$]') | length > 0 }}"
       problem: runtime_binds takes a list of full paths, like [/data].
-    - found: "{{ _runtime_found.engine == 'enroot' and 'enroot' not in _runtime_found.installed }}"
+    - found: "{{ runtime_engine == 'enroot' and 'enroot' not in _runtime_found.installed }}"
       problem: This node has no enroot, and the role does not build it. Install it, or choose apptainer.
     - found: "{{ _runtime_found.engine == 'docker' and _runtime_found.docker.settings is none }}"
       problem: /etc/docker/daemon.json does not hold a JSON object, so nothing can be merged. Correct it.

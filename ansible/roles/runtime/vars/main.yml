@@ -1,5 +1,4 @@
-_runtime_wanted: "{{ runtime_engine }}"
-_runtime_found: "{{ _runtime_survey.stdout | from_json }}"
+_runtime_found: "{{ _runtime_survey.found }}"
 _runtime_apptainer: "{{ _runtime_packed.stdout | from_json }}"
 _runtime_signature: "# Written by k2box's runtime role."
 _runtime_shm: "{{ _runtime_found.memory_mib * runtime_shm_percent | int // 100 }}m"

@@ -1,6 +1,6 @@
 scratch_state: "{{ k2box_state | default('present') }}"
 scratch_path: /scratch
-scratch_filesystems: [bcachefs, btrfs, ext2, ext3, ext4, f2fs, overlay, tmpfs, xfs, zfs]
+scratch_filesystems: []
 scratch_device: ""
 scratch_format: false
 scratch_slurm_bin: "{{ k2box_slurm_bin | default('/usr/bin') }}"

@@ -10,7 +10,7 @@ argument_specs:
         description: The folder. One that exists keeps its owner and mode.
         type: str
       scratch_filesystems:
-        description: The file systems that count as node-local.
+        description: The file systems that count as node-local. With none, those that k2box knows.
         type: list
         elements: str
       scratch_device:

@@ -1,16 +1,12 @@
 - name: Try the folder and the disk
-  ansible.builtin.command:
-    argv: ["{{ ansible_facts.python.executable }}", -I, "-", "{{ _scratch_wanted | to_json }}"]
-    stdin: "{{ lookup('ansible.builtin.file', 'survey_scratch.py') }}"
-    expand_argument_vars: false
+  k2box_scratch_info:
+    state: "{{ scratch_state }}"
+    path: "{{ scratch_path }}"
+    filesystems: "{{ scratch_filesystems }}"
+    device: "{{ scratch_device }}"
+    format: "{{ scratch_format }}"
+    mount_options: "{{ _scratch_mount_options }}"
   register: _scratch_survey
-  check_mode: false
-  changed_when: false
-
-- name: Refuse what cannot be scratch
-  ansible.builtin.fail:
-    msg: "{{ _scratch_found.problem }}"
-  when: _scratch_found.problem | length > 0
 
 - name: Refuse to unmount the disk under a job
   ansible.builtin.include_role:

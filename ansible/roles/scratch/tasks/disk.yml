@@ -19,38 +19,31 @@
     src: UUID={{ _scratch_uuid.stdout }}
     path: "{{ scratch_path }}"
     fstype: "{{ _scratch_found.disk_filesystem or 'ext4' }}"
-    opts: "{{ _scratch_wanted.mount_options }}"
+    opts: "{{ _scratch_mount_options }}"
     state: mounted
 
-- name: Check what a disk brings with it, which was out of sight until now
+- name: Check the disk's own owner and mode, which show only once it is mounted
   when:
     - _scratch_found.disk_filesystem | length > 0 and not ansible_check_mode
     - _scratch_found.our_source != 'UUID=' ~ _scratch_uuid.stdout
-  vars:
-    _scratch_disk_wanted: "{{ _scratch_wanted | combine({'device': ''}) }}"
-    _scratch_disk_problem: "{{ (_scratch_disk_survey.stdout | from_json).problem }}"
   block:
     - name: Try the mounted disk
-      ansible.builtin.command:
-        argv: ["{{ ansible_facts.python.executable }}", -I, "-", "{{ _scratch_disk_wanted | to_json }}"]
-        stdin: "{{ lookup('ansible.builtin.file', 'survey_scratch.py') }}"
-        expand_argument_vars: false
+      k2box_scratch_info:
+        path: "{{ scratch_path }}"
+        filesystems: "{{ scratch_filesystems }}"
       register: _scratch_disk_survey
-      changed_when: false
-
+  rescue:
     - name: Unmount a disk that cannot be scratch
       ansible.posix.mount:
         path: "{{ scratch_path }}"
         state: "{{ item }}"
       loop: [unmounted, absent_from_fstab]
-      when: _scratch_disk_problem | length > 0
 
     - name: Refuse a disk that cannot be scratch
       ansible.builtin.fail:
         msg: >-
-          With {{ scratch_device }} mounted: {{ _scratch_disk_problem }}
-          The disk is unmounted again, so mount it elsewhere to mend it.
-      when: _scratch_disk_problem | length > 0
+          With {{ scratch_device }} mounted: {{ _scratch_disk_survey.msg }}
+          The disk is unmounted again, so mount it elsewhere to correct it.
 
 - name: Open the new file system to users
   ansible.builtin.file:

@@ -1,14 +1,9 @@
-_scratch_wanted:
-  state: "{{ scratch_state }}"
-  path: "{{ scratch_path }}"
-  filesystems: "{{ scratch_filesystems }}"
-  device: "{{ scratch_device }}"
-  format: "{{ scratch_format | bool }}"
-  mount_options: noatime,nodev,nosuid,nofail
-_scratch_found: "{{ _scratch_survey.stdout | from_json }}"
+_scratch_mount_options: noatime,nodev,nosuid,nofail
+_scratch_found: "{{ _scratch_survey.found }}"
 _scratch_settings:
   format: 2 # with 1, jobs' folders had no markers
   path: "{{ scratch_path }}"
+  filesystems: "{{ scratch_filesystems }}"
   made_by_us: "{{ _scratch_found.made_by_us }}"
   on_own_disk: "{{ scratch_device | length > 0 }}"
   squeue: "{{ scratch_slurm_bin }}/squeue"

@@ -6,4 +6,5 @@ slurm_cluster_address: ""
 slurm_cluster_cpus: 0
 slurm_cluster_gpu_devices: []
 slurm_cluster_cgroups: true
+slurm_cluster_trusted_users: false
 slurm_cluster_settings: {}

@@ -27,7 +27,10 @@ argument_specs:
         type: list
         elements: str
       slurm_cluster_cgroups:
-        description: Confine each job to its GPUs, cores and memory. Only the lab may turn this off.
+        description: Confine each job to its GPUs, cores and memory.
+        type: bool
+      slurm_cluster_trusted_users:
+        description: Accept that jobs can use each other's GPUs, so that cgroups may be turned off.
         type: bool
       slurm_cluster_settings:
         description: More settings for slurm.conf, by name. They win over the role's.

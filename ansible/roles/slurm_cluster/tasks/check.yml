@@ -25,8 +25,8 @@
         To keep your own Slurm, set slurm_cluster_enabled: false. The hooks work with it.
     - found: "{{ slurm_cluster_controller not in ansible_play_hosts }}"
       problem: The controller must take part. Put one host in the group `slurm_controller`, and in any --limit.
-    - found: "{{ not slurm_cluster_cgroups | bool and not _slurm_cluster_found.is_lab }}"
-      problem: Without cgroups a job could use other jobs' GPUs. Only the lab may set slurm_cluster_cgroups to false.
+    - found: "{{ not slurm_cluster_cgroups | bool and not slurm_cluster_trusted_users | bool }}"
+      problem: Without cgroups a job could use other jobs' GPUs. Leave slurm_cluster_cgroups on, or set slurm_cluster_trusted_users.
     - found: >-
         {{ _slurm_cluster_is_node and _slurm_cluster_found.cgroup_v2
            and ansible_facts.distribution ~ ansible_facts.distribution_version == 'Ubuntu22.04' }}

@@ -1,13 +1,9 @@
 - name: Look at the host
-  ansible.builtin.command:
-    argv:
-      - "{{ ansible_facts.python.executable }}"
-      - -I
-      - "-"
-      - "{{ _slurm_cluster_wanted | to_json }}"
-      - "{{ slurm_cluster_state }}"
-    stdin: "{{ lookup('ansible.builtin.file', 'survey_cluster.py') }}"
-    expand_argument_vars: false
+  k2box_cluster_info:
+    host: "{{ inventory_hostname }}"
+    address: "{{ slurm_cluster_address }}"
+    cpus: "{{ slurm_cluster_cpus }}"
+    gpus: "{{ slurm_cluster_gpu_devices }}"
+    is_controller: "{{ _slurm_cluster_is_controller }}"
+    count_jobs: "{{ slurm_cluster_state == 'absent' }}"
   register: _slurm_cluster_survey
-  check_mode: false
-  changed_when: false

@@ -1,11 +1,5 @@
-_slurm_cluster_found: "{{ _slurm_cluster_survey.stdout | from_json }}"
+_slurm_cluster_found: "{{ _slurm_cluster_survey.found }}"
 _slurm_cluster_is_controller: "{{ inventory_hostname == slurm_cluster_controller }}"
-_slurm_cluster_wanted:
-  host: "{{ inventory_hostname }}"
-  address: "{{ slurm_cluster_address }}"
-  cpus: "{{ slurm_cluster_cpus | int }}"
-  gpus: "{{ slurm_cluster_gpu_devices }}"
-  is_controller: "{{ _slurm_cluster_is_controller }}"
 _slurm_cluster_is_node: "{{ inventory_hostname in slurm_cluster_nodes }}"
 _slurm_cluster_daemons: >-
   {{ (['slurmctld'] if _slurm_cluster_is_controller else []) + (['slurmd'] if _slurm_cluster_is_node else []) }}
@@ -31,11 +25,6 @@ _slurm_cluster_node_files:
   - /etc/slurm/gres.conf
   - /etc/slurm/cgroup.conf
   - /etc/systemd/system/slurmd.service.d/k2box-gpus.conf
-_slurm_cluster_change:
-  old: "{{ _slurm_cluster_found.block }}"
-  new: "{{ _slurm_cluster_conf }}"
-  jobs_here: "{{ _slurm_cluster_found.jobs_here }}"
-  is_controller: "{{ _slurm_cluster_is_controller }}"
 _slurm_cluster_probes:
   slurmctld: scontrol ping | grep -q 'is UP'
   slurmd: scontrol show slurmd

@@ -1,7 +1,11 @@
-- name: Look at Slurm
-  ansible.builtin.import_tasks: survey.yml
-
-- name: Refuse what cannot work
-  ansible.builtin.fail:
-    msg: "{{ _slurm_hooks_found.problem }}"
-  when: _slurm_hooks_found.problem | length > 0
+- name: Read slurm.conf
+  k2box_hooks_info:
+    state: "{{ slurm_hooks_state }}"
+    host: "{{ inventory_hostname }}"
+    is_node: "{{ _slurm_hooks_is_node }}"
+    conf: "{{ slurm_hooks_conf }}"
+    scontrol: "{{ slurm_hooks_slurm_bin }}/scontrol"
+    interval: "{{ slurm_hooks_check_interval }}"
+    site_programs: "{{ slurm_hooks_site_programs }}"
+    edit: "{{ slurm_hooks_edit_conf }}"
+  register: _slurm_hooks_survey

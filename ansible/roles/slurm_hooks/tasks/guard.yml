@@ -10,15 +10,14 @@
   vars:
     _slurm_hooks_needed: "{{ slurm_hooks_nodes + groups.slurm_controller | default([]) }}"
     _slurm_hooks_surveys: >-
-      {{ ansible_play_hosts | map('extract', hostvars, ['_slurm_hooks_survey', 'stdout'])
-         | map('from_json') | selectattr('conf') | list }}
+      {{ ansible_play_hosts | map('extract', hostvars, ['_slurm_hooks_survey', 'found']) | selectattr('conf') | list }}
   run_once: true # noqa: run-once[task]
 
 - name: Refuse to edit slurm.conf on only some hosts
   ansible.builtin.fail:
     msg: >-
       slurm.conf must be the same everywhere, and the play has not reached, or found no slurm.conf on,
-      {{ _slurm_hooks_missed[:5] | join(', ') }}. Mend those hosts, and run it on all hosts.
+      {{ _slurm_hooks_missed[:5] | join(', ') }}. Correct those hosts, and run it on all hosts.
   when: _slurm_hooks_editor | length > 0 and _slurm_hooks_missed | length > 0
   run_once: true # noqa: run-once[task]
 
@@ -30,7 +29,7 @@
       ansible.builtin.command:
         argv: ["{{ slurm_hooks_slurm_bin }}/sinfo", --all, --Node, --noheader, --format=%N]
       environment:
-        SLURM_CONF: "{{ (hostvars[_slurm_hooks_editor | default('') or inventory_hostname]._slurm_hooks_survey.stdout | from_json).conf }}"
+        SLURM_CONF: "{{ hostvars[_slurm_hooks_editor | default('') or inventory_hostname]._slurm_hooks_survey.found.conf }}"
       delegate_to: "{{ _slurm_hooks_editor | default('') or inventory_hostname }}"
       register: _slurm_hooks_listed
       until: _slurm_hooks_listed is succeeded # a new controller takes a moment

@@ -1,5 +1,5 @@
 - name: Look again, at a Slurm that may have been set up since the check
-  ansible.builtin.import_tasks: survey.yml
+  ansible.builtin.import_tasks: check.yml
 
 - name: Say when there is no Slurm
   ansible.builtin.debug:

@@ -1,11 +1,11 @@
 - name: Look again, at a Slurm that may have been removed since the check
-  ansible.builtin.import_tasks: survey.yml
+  ansible.builtin.import_tasks: check.yml
 
 - name: Have slurm.conf name the site's own programs again
   ansible.builtin.import_tasks: configure.yml
 
 - name: See whether Slurm has let go of the hooks
-  ansible.builtin.import_tasks: survey.yml
+  ansible.builtin.import_tasks: check.yml
 
 # Slurm drains a node whose prolog is missing.
 - name: Say that the hooks must stay for now

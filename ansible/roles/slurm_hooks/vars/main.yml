@@ -1,14 +1,5 @@
 _slurm_hooks_is_node: "{{ inventory_hostname in slurm_hooks_nodes }}"
-_slurm_hooks_wanted:
-  state: "{{ slurm_hooks_state }}"
-  host: "{{ inventory_hostname }}"
-  is_node: "{{ _slurm_hooks_is_node }}"
-  conf: "{{ slurm_hooks_conf }}"
-  scontrol: "{{ slurm_hooks_slurm_bin }}/scontrol"
-  interval: "{{ slurm_hooks_check_interval | int }}"
-  site_programs: "{{ slurm_hooks_site_programs }}"
-  edit: "{{ slurm_hooks_edit_conf | bool }}"
-_slurm_hooks_found: "{{ _slurm_hooks_survey.stdout | from_json }}"
+_slurm_hooks_found: "{{ _slurm_hooks_survey.found }}"
 _slurm_hooks_folder: /usr/local/libexec/k2box
 _slurm_hooks_site_failed: /var/lib/k2box-site-hook-failed # node_check.py reads it
 _slurm_hooks_programs: [node-check, prolog, epilog, task-prolog, health-check]

@@ -16,6 +16,7 @@ from k2box.launch.plan import Plan
 from k2box.launch.request import Request
 from k2box.launch.runtimes import apptainer, engine, enroot
 from k2box.launch.supervise import Invocation
+from k2box.node.runtimes import default_runtime
 from k2box.registry.image import Image, open_file
 from k2box.registry.local import local_image, require_passed_gate
 from k2box.registry.reference import Reference, is_image_file
@@ -84,7 +85,7 @@ def choose_runtime(request: Request, settings: Settings, in_job: bool) -> Runtim
     # What `make image` has just built runs where it is, with no conversion.
     if is_local and not in_job:
         return _engine_with(request.image, wanted, in_job)
-    if not wanted and (found := _find("apptainer") or _find("enroot")):
+    if not wanted and (found := _find(default_runtime())):
         return found
     if is_local:
         return _engine_with(request.image, wanted, in_job)

@@ -1,17 +1,18 @@
-"""On a host: print why a new block for slurm.conf must not replace the old one. Changes nothing."""
+"""Fails if a new block in slurm.conf would stop Slurm or end a job."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from k2box.node.slurm_commands import job_ids, jobs_on_this_node
 
 CONF = Path("/etc/slurm/slurm.conf")
 # After a change to one of these, Slurm forgets its jobs or can no longer reach them.
@@ -59,26 +60,16 @@ def renamed(new: str) -> Iterator[str]:
         )
 
 
-def jobs(*options: str) -> list[str] | None:
-    command = ["squeue", "--noheader", "--all", "--format=%A", *options]
-    try:
-        # SQUEUE_* variables would filter the list.
-        environment = {"PATH": os.environ["PATH"]}
-        return subprocess.check_output(command, env=environment, text=True, timeout=30).split()
-    except (OSError, subprocess.SubprocessError):
-        return None
-
-
-def ends_jobs(old: str, new: str, jobs_here: int, is_controller: bool) -> Iterator[str]:
+def ends_jobs(old: str, new: str, is_controller: bool) -> Iterator[str]:
     changed = [key for key in NEED_AN_EMPTY_QUEUE if setting(old, key) != setting(new, key)]
-    if changed and (jobs_here or jobs()):
+    if changed and (jobs_on_this_node() or job_ids()):
         yield f"A change to {', '.join(changed)} would end Slurm's jobs. Wait for them first."
     before, after = gpus_by_node(old), gpus_by_node(new)
     nodes = ",".join(node for node in before if before[node] != after.get(node))
     if not nodes or not is_controller:
         return
     change = f"The play would drop {nodes} from Slurm, or change the count of GPUs there."
-    if (running := jobs(f"--nodelist={nodes}")) is None:
+    if (running := job_ids(f"--nodelist={nodes}")) is None:
         yield f"{change} Slurm does not say whether that would end jobs. Start slurmctld first."
     elif running:
         yield (
@@ -87,14 +78,18 @@ def ends_jobs(old: str, new: str, jobs_here: int, is_controller: bool) -> Iterat
         )
 
 
-def problems(wanted: dict[str, Any]) -> list[str]:
-    old, new = wanted["old"], wanted["new"]
-    return [
-        *unreadable(old, new),
-        *renamed(new),
-        *ends_jobs(old, new, wanted["jobs_here"], wanted["is_controller"]),
-    ]
+def main() -> None:
+    arguments = {
+        "old": {"required": True},
+        "new": {"required": True},
+        "is_controller": {"type": "bool", "default": False},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    old, new = module.params["old"], module.params["new"]
+    if problems := [*unreadable(old, new), *renamed(new), *ends_jobs(**module.params)]:
+        module.fail_json(msg=" ".join(problems))
+    module.exit_json()
 
 
 if __name__ == "__main__":
-    print(json.dumps(problems(json.load(sys.stdin))))
+    main()

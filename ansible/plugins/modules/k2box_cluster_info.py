@@ -1,18 +1,19 @@
-"""On a host: its line for slurm.conf, and any Slurm that it has already. Changes nothing."""
+"""A host's line for slurm.conf, and any Slurm that it has already."""
 
 from __future__ import annotations
 
-import contextlib
 import glob
-import json
 import os
 import re
 import shutil
 import socket
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from k2box.node.slurm_commands import job_ids, jobs_on_this_node
 
 CONF = Path("/etc/slurm/slurm.conf")
 SIGNATURE = "# BEGIN k2box's slurm_cluster role"
@@ -43,34 +44,23 @@ def memory_mib() -> int:
     return total * 95 // 100 // 256 * 256
 
 
-def jobs_running_here(processes: Path = Path("/proc")) -> int:
-    """By their slurmstepd's title. The one that only holds a cgroup open has no job in it."""
-    jobs: set[bytes] = set()
-    for process in processes.glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            jobs.update(re.findall(rb"^slurmstepd: \[(\d+)", (process / "cmdline").read_bytes()))
-    return len(jobs)
-
-
 def is_running(program: str, unit: str) -> bool:
     command = ["systemctl", "is-active", "--quiet", unit]
     return bool(shutil.which(program)) and subprocess.call(command) == 0
 
 
 def count_jobs() -> int:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["squeue", "--noheader", "--all", "--format=%A"]
-        return len(subprocess.check_output(command, timeout=30).split())
-    return jobs_running_here()
+    listed = job_ids()
+    return len(jobs_on_this_node() if listed is None else listed)
 
 
-def survey(wanted: dict[str, Any], count: bool) -> dict[str, Any]:
+def survey(wanted: dict[str, Any]) -> dict[str, Any]:
     conf = CONF.read_text(errors="replace") if CONF.exists() else ""
     is_ours = SIGNATURE in conf
     signs = [*filter(os.path.exists, SIGNS_OF_SLURM), *filter(None, [shutil.which("scontrol")])]
     name = socket.gethostname().partition(".")[0]
     gpus = wanted["gpus"] or sorted(glob.glob("/dev/nvidia[0-9]*"), key=lambda p: (len(p), p))
-    layout, cpus, memory = processors(), int(wanted["cpus"]), memory_mib()
+    layout, cpus, memory = processors(), wanted["cpus"], memory_mib()
     line = [
         f"NodeName={name}",
         f"NodeAddr={wanted['address']}" if wanted["address"] else "",
@@ -85,7 +75,6 @@ def survey(wanted: dict[str, Any], count: bool) -> dict[str, Any]:
         "is_ours": is_ours,
         "foreign": "" if is_ours else next(iter(signs), ""),
         "programs": [name for name in PROGRAMS if shutil.which(name)],
-        "is_lab": os.path.exists("/etc/k2box-lab"),
         "cgroup_v2": os.path.exists("/sys/fs/cgroup/cgroup.controllers"),
         "has_firewalld": is_running("firewall-cmd", "firewalld"),
         "running": [name for name in ("slurmctld", "slurmd") if is_running(name, name)],
@@ -93,15 +82,27 @@ def survey(wanted: dict[str, Any], count: bool) -> dict[str, Any]:
         "node_files": {
             str(file): file.read_text(errors="replace") for file in NODE_FILES if file.exists()
         },
-        "jobs_here": jobs_running_here(),
         "controller": f"{name}({wanted['address']})" if wanted["address"] else name,
         "line": " ".join(filter(None, line)),
         "written_lines": {match[1]: match[0] for match in written},
         "gpus": gpus,
         "missing_gpus": [device for device in gpus if not os.path.exists(device)],
-        "jobs": count_jobs() if count and is_ours else 0,
+        "jobs": count_jobs() if wanted["count_jobs"] and is_ours else 0,
     }
 
 
+def main() -> None:
+    arguments = {
+        "host": {"required": True},
+        "address": {"default": ""},
+        "cpus": {"type": "int", "default": 0},
+        "gpus": {"type": "list", "elements": "str", "default": []},
+        "is_controller": {"type": "bool", "default": False},
+        "count_jobs": {"type": "bool", "default": False},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    module.exit_json(found=survey(module.params))
+
+
 if __name__ == "__main__":
-    print(json.dumps(survey(json.loads(sys.argv[1]), count=sys.argv[2] == "absent")))
+    main()

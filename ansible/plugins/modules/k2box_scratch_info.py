@@ -1,25 +1,21 @@
-"""On a node: say whether a folder, and perhaps a disk, can be scratch. Changes nothing."""
+"""Fails unless a folder, and the disk if one is named, can be scratch."""
 
 from __future__ import annotations
 
-import fcntl
-import json
 import os
 import stat
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
-INSTALLED = Path("/etc/k2box/scratch.json")
+from ansible.module_utils.basic import AnsibleModule
+
+from k2box.errors import K2boxError
+from k2box.node.filesystems import LOCAL_TYPES, filesystem_type, flock_error, scratch_record
+
 FSTAB = Path("/etc/fstab")
 EDGE_BYTES = 16 << 20
 SAMPLES = 1024
-
-
-class Refused(Exception):
-    pass
 
 
 def output_of(*command: str) -> str:
@@ -28,31 +24,26 @@ def output_of(*command: str) -> str:
 
 def check_filesystem(path: Path, allowed: list[str]) -> None:
     folder = next(each for each in (path, *path.parents) if each.exists())
-    mounts = output_of("findmnt", "--noheadings", "--output=FSTYPE", f"--target={folder}")
-    kind = mounts.rpartition("\n")[2]  # the last mount at a point hides the others
-    if kind not in allowed:
-        raise Refused(
+    if (kind := filesystem_type(folder)) not in allowed:
+        raise K2boxError(
             f"{path} lies on {kind}, which is not a node-local file system. Set scratch_path to "
             f"a folder on a local disk, or add {kind} to scratch_filesystems if it is local."
         )
-    try:
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=".k2box-") as probe:
-            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        raise Refused(
+    if error := flock_error(folder):
+        raise K2boxError(
             f"A file in {folder} cannot be made and locked with flock: {error.strerror}. "
             "torch's file:// rendezvous would fail there. Set scratch_path to another folder."
-        ) from None
+        )
 
 
 def check_folder(path: Path) -> None:
     if not os.path.lexists(path):
         return
     if not path.is_dir():
-        raise Refused(f"{path} is not a folder. Set scratch_path to another place.")
+        raise K2boxError(f"{path} is not a folder. Set scratch_path to another place.")
     found = path.stat()
     if found.st_uid != os.geteuid() or (found.st_mode & 0o022 and not found.st_mode & stat.S_ISVTX):
-        raise Refused(
+        raise K2boxError(
             f"A user could replace other users' folders in {path}. "
             f"Run `chown root {path}; chmod +t {path}`, or set scratch_path to a new folder."
         )
@@ -70,23 +61,23 @@ def looks_blank(device: str) -> bool:
 def check_disk(path: Path, device: str, may_format: bool, allowed: list[str]) -> str:
     """The file system on the disk; empty if it is blank and may be formatted."""
     if not Path(device).is_block_device():
-        raise Refused(f"{device} is not a disk of this node. Correct scratch_device.")
+        raise K2boxError(f"{device} is not a disk of this node. Correct scratch_device.")
     points = output_of("findmnt", "--list", "--noheadings", "--output=TARGET", f"--source={device}")
     if str(path.resolve()) not in points.splitlines():
         if points:
-            raise Refused(f"{device} is mounted at {points.split()[0]}. Correct scratch_device.")
+            raise K2boxError(f"{device} is mounted at {points.split()[0]}. Correct scratch_device.")
         if path.is_dir() and (os.path.ismount(path) or os.listdir(path)):
-            raise Refused(f"A disk mounted at {path} would hide what is there. Empty it first.")
+            raise K2boxError(f"A disk mounted at {path} would hide what is there. Empty it first.")
     kind = output_of("blkid", "--probe", "--output=value", "--match-tag=TYPE", device)
     if kind in allowed:
         return kind
     if kind or not looks_blank(device):
-        raise Refused(
+        raise K2boxError(
             f"{device} holds data ({kind or 'of no known file system'}), so it is not formatted. "
             "Correct scratch_device, or make a file system on it yourself."
         )
     if not may_format:
-        raise Refused(f"{device} is blank. Set scratch_format: true to have it formatted.")
+        raise K2boxError(f"{device} is blank. Set scratch_format: true to have it formatted.")
     return ""
 
 
@@ -105,7 +96,7 @@ def our_source(path: Path, options: str) -> str:
 
 def check_unclaimed(path: Path) -> None:
     if fstab_lines(path) or os.path.ismount(path):
-        raise Refused(
+        raise K2boxError(
             f"This node mounts {path} itself, and the role leaves that alone. "
             "Unset scratch_device to use it as it is."
         )
@@ -113,7 +104,7 @@ def check_unclaimed(path: Path) -> None:
 
 def survey(wanted: dict[str, Any]) -> dict[str, Any]:
     path = Path(wanted["path"])
-    installed = json.loads(INSTALLED.read_text()) if INSTALLED.exists() else {}
+    installed = scratch_record()
     adopted = installed.get("path") == wanted["path"]
     mounted_by_us = adopted and installed["on_own_disk"]
     found = {
@@ -123,26 +114,37 @@ def survey(wanted: dict[str, Any]) -> dict[str, Any]:
         "installed": installed,
         "our_source": our_source(path, wanted["mount_options"]) if mounted_by_us else "",
         "disk_filesystem": "",
-        "problem": "",
     }
     if wanted["state"] == "absent":
         return found
-    try:
-        if not path.is_absolute() or len(path.parts) < 2 or ".." in path.parts:
-            raise Refused(f"scratch_path is {wanted['path']!r}. Give a full path, like /scratch.")
-        if wanted["device"]:
-            if not found["our_source"]:
-                check_unclaimed(path)
-            found["disk_filesystem"] = check_disk(
-                path, wanted["device"], wanted["format"], wanted["filesystems"]
-            )
-        if not wanted["device"] or os.path.ismount(path):
-            check_filesystem(path, wanted["filesystems"])
-        check_folder(path)
-    except Refused as refusal:
-        found["problem"] = str(refusal)
+    if not path.is_absolute() or len(path.parts) < 2 or ".." in path.parts:
+        raise K2boxError(f"scratch_path is {wanted['path']!r}. Give a full path, like /scratch.")
+    allowed = wanted["filesystems"] or [*LOCAL_TYPES]
+    if wanted["device"]:
+        if not found["our_source"]:
+            check_unclaimed(path)
+        found["disk_filesystem"] = check_disk(path, wanted["device"], wanted["format"], allowed)
+    if not wanted["device"] or os.path.ismount(path):
+        check_filesystem(path, allowed)
+    check_folder(path)
     return found
 
 
+def main() -> None:
+    arguments = {
+        "state": {"choices": ["present", "absent"], "default": "present"},
+        "path": {"required": True},
+        "filesystems": {"type": "list", "elements": "str", "default": []},
+        "device": {"default": ""},
+        "format": {"type": "bool", "default": False},
+        "mount_options": {"default": ""},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    try:
+        module.exit_json(found=survey(module.params))
+    except K2boxError as error:
+        module.fail_json(msg=str(error))
+
+
 if __name__ == "__main__":
-    print(json.dumps(survey(json.loads(sys.argv[1]))))
+    main()

@@ -1,4 +1,4 @@
-"""On a node: which runtimes it has, and their settings. Changes nothing."""
+"""Which runtimes a host has, and their settings."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
+from ansible.module_utils.basic import AnsibleModule
+
+from k2box.node.filesystems import scratch_record
+from k2box.node.runtimes import default_runtime
+
 LINK = "/usr/local/bin/apptainer"
 OURS = "/opt/k2box/apptainer/"
-PLUGSTACKS = ("etc/slurm/plugstack.conf", "etc/slurm/plugstack.conf.d/*", "run/slurm/conf/plug*")
 DOCKER_FLAGS = {"default-shm-size": "--default-shm-size", "default-ulimits": "--default-ulimit"}
 
 
@@ -26,17 +29,11 @@ def text_of(path: str | Path) -> str | None:
 
 
 def site_apptainer() -> str:
-    # sudo's PATH leaves out /usr/local/bin on Rocky.
-    for folder in (*os.get_exec_path(), "/usr/local/bin"):
+    for folder in os.get_exec_path():
         found = shutil.which("apptainer", path=folder)
         if found and not os.path.realpath(found).startswith(OURS):
             return found
     return ""
-
-
-def has_pyxis() -> bool:
-    files = (file for pattern in PLUGSTACKS for file in Path("/").glob(pattern))
-    return any(re.search(r"(?m)^[^#\n]*spank_pyxis", text_of(file) or "") for file in files)
 
 
 def podman_ulimits() -> list[str]:
@@ -74,22 +71,19 @@ def set_by_flags(unit: str) -> list[str]:
 
 
 def survey(wanted: str) -> dict[str, Any]:
-    search = os.pathsep.join([*os.get_exec_path(), "/usr/local/bin"])
-    installed = [name for name in ("enroot", "docker", "podman") if shutil.which(name, path=search)]
-    automatic = "enroot" if "enroot" in installed and has_pyxis() else "apptainer"
     linked = os.readlink(LINK) if os.path.islink(LINK) else ""
     docker = text_of("/etc/docker/daemon.json")
     saved = json.loads(text_of("/etc/k2box/docker-before.json") or "null")
     restricted = text_of("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") or ""
     return {
-        "engine": automatic if wanted == "auto" else wanted,
-        "installed": installed,
+        "engine": default_runtime(can_install=True) if wanted == "auto" else wanted,
+        "installed": [name for name in ("enroot", "docker", "podman") if shutil.which(name)],
         "site_apptainer": site_apptainer(),
         "our_apptainer": linked if linked.startswith(OURS) and os.path.exists(LINK) else "",
         "has_our_apptainer": os.path.isdir(OURS),
         "needs_apparmor_profile": restricted.strip() == "1",
         "memory_mib": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
-        "scratch": json.loads(text_of("/etc/k2box/scratch.json") or "{}").get("path", ""),
+        "scratch": scratch_record().get("path", ""),
         "site_settings": text_of("/etc/k2box/config.toml") or "",
         "podman_ulimits": podman_ulimits(),
         "docker": {"text": docker, "settings": docker_settings(docker)},
@@ -98,5 +92,19 @@ def survey(wanted: str) -> dict[str, Any]:
     }
 
 
+def main() -> None:
+    arguments = {
+        "engine": {
+            "required": True,
+            "choices": ["auto", "apptainer", "enroot", "docker", "podman"],
+        },
+        "slurm_bin": {"default": "/usr/bin"},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    # sudo's PATH leaves out /usr/local/bin on Rocky.
+    os.environ["PATH"] += f":/usr/local/bin:{module.params['slurm_bin']}"
+    module.exit_json(found=survey(module.params["engine"]))
+
+
 if __name__ == "__main__":
-    print(json.dumps(survey(json.loads(sys.argv[1]))))
+    main()

@@ -1,4 +1,4 @@
-"""On a host: read slurm.conf, and plan the edit that adds or removes the hooks. Changes nothing.
+"""Reads slurm.conf, and plans the edit that adds or removes the hooks.
 
 The edit puts OFF before each line that it replaces, and appends one block. So the file itself
 says what the site had, and undoing the edit gives back the same bytes.
@@ -14,11 +14,14 @@ import re
 import shlex
 import shutil
 import socket
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from ansible.module_utils.basic import AnsibleModule
+
+from k2box.errors import K2boxError
+from k2box.node.slurm_commands import ask
 
 FOLDER = "/usr/local/libexec/k2box"
 HOOKS = {
@@ -37,14 +40,18 @@ BEGIN, END = "# BEGIN k2box's slurm_hooks role", "# END k2box's slurm_hooks role
 UNTERMINATED = " (the line above had no line end)"
 LIMITS = ("MEMLOCK", "NOFILE")
 MAX_BYTES = 8 << 20
+NO_SLURM = {
+    "conf": "",
+    "edits": {},
+    "advice": [],
+    "controller_is_behind": False,
+    "in_use": False,
+    "slurmd": {"stale": False, "spares_jobs": True},
+}
 
 _BLOCK = re.compile(rf"(?ms)(\n{BEGIN}{re.escape(UNTERMINATED)}|^{BEGIN}\r?$).*?^{END}\r?(\n|\Z)")
 _LOGICAL_LINE = re.compile(r"(?:[^\n#]*\\\r?\n)*[^\n]*(?:\n|\Z)")
 _SETTING = re.compile(r'(\w+)\s*=\s*("[^"]*"|\S+)')
-
-
-class Refused(Exception):
-    pass
 
 
 class Line(NamedTuple):
@@ -67,9 +74,9 @@ def read(path: str) -> str:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Refused(f"Cannot read {path}: {error.strerror}. Check slurm_hooks_conf.") from None
+        raise K2boxError(f"Cannot read {path}: {error.strerror}. Check slurm_hooks_conf.") from None
     if len(data) > MAX_BYTES:
-        raise Refused(f"{path} is over {MAX_BYTES >> 20} MiB. Check slurm_hooks_conf.")
+        raise K2boxError(f"{path} is over {MAX_BYTES >> 20} MiB. Check slurm_hooks_conf.")
     return data.decode(errors="surrogateescape")
 
 
@@ -83,7 +90,7 @@ def lines_of(path: str, undo: Callable[[str], str] = str) -> list[Line]:
 
     def walk(file: str, above: tuple[str, ...]) -> None:
         if file in above:
-            raise Refused(f"{file} includes itself. Correct it.")
+            raise K2boxError(f"{file} includes itself. Correct it.")
         for text in filter(None, _LOGICAL_LINE.findall(undo(read(file)))):
             lines.append(line := Line(file, text))
             if included := re.fullmatch(r"(?i)include\s+(\S+)", line.content):
@@ -176,14 +183,8 @@ def shell_pattern(program: str) -> str:
     return "".join(part if i % 2 else shlex.quote(part) for i, part in enumerate(parts) if part)
 
 
-def output_of(*command: str) -> str:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        return subprocess.check_output(command, text=True, errors="replace", timeout=30)
-    return ""
-
-
 def slurmd() -> dict[str, bool]:
-    shown = output_of("systemctl", "show", "slurmd", "-pMainPID,KillMode,LimitNOFILE,LimitMEMLOCK")
+    shown = ask("systemctl", "show", "slurmd", "-pMainPID,KillMode,LimitNOFILE,LimitMEMLOCK") or ""
     unit = dict(re.findall(r"(?m)^(\w+)=(.*)$", shown))
     stale = False
     with contextlib.suppress(OSError):
@@ -230,7 +231,7 @@ def check_task_prolog(lines: list[Line], original: list[Line], chained: list[str
         and names_task_prolog(lines)
         and not {*values(original, "TaskProlog")} - {TASK_PROLOG}
     ):
-        raise Refused(
+        raise K2boxError(
             f"k2box's task prolog is going, and it is what runs {chained[-1]}. In slurm.conf on "
             f"every host, delete TaskProlog={TASK_PROLOG}, and add TaskProlog={chained[-1]} "
             "outside k2box's block."
@@ -242,26 +243,28 @@ def names_hooks(lines: list[Line]) -> bool:
 
 
 def check_inputs(wanted: dict[str, Any]) -> None:
-    if not 1 <= int(wanted["interval"]) <= 65533:
-        raise Refused("slurm_hooks_check_interval takes 1 to 65533 seconds.")
+    if not 1 <= wanted["interval"] <= 65533:
+        raise K2boxError("slurm_hooks_check_interval takes 1 to 65533 seconds.")
     for key, programs in wanted["site_programs"].items():
         if key == "TaskProlog":
             if wanted["state"] == "present":
-                raise Refused(
+                raise K2boxError(
                     "k2box has no task prolog to run yours. Move TaskProlog from "
                     "slurm_hooks_site_programs to slurm.conf, or to slurm_cluster_settings."
                 )
         elif key not in HOOKS or not isinstance(programs, list):
-            raise Refused(f"slurm_hooks_site_programs maps any of {', '.join(HOOKS)} to a list.")
+            raise K2boxError(f"slurm_hooks_site_programs maps any of {', '.join(HOOKS)} to a list.")
         if not all(str(each).startswith("/") and FOLDER not in each for each in programs):
-            raise Refused("slurm_hooks_site_programs takes full paths of the site's own programs.")
+            raise K2boxError(
+                "slurm_hooks_site_programs takes full paths of the site's own programs."
+            )
 
 
 def check_chain(programs: dict[str, list[str]]) -> None:
     """Slurm looks for a relative name in its own folder. The hooks would not find it."""
     for key, each in programs.items():
         if relative := [program for program in each if not program.startswith("/")]:
-            raise Refused(
+            raise K2boxError(
                 f"The hooks cannot run {key}={relative[0]}, which is not a full path. Put it on "
                 "every node, and give its full path in slurm.conf or slurm_hooks_site_programs."
             )
@@ -270,26 +273,28 @@ def check_chain(programs: dict[str, list[str]]) -> None:
 def node_names(scontrol: str) -> list[str]:
     """What Slurm may call this host."""
     host = socket.gethostname().partition(".")[0]
-    return [host, *output_of(scontrol, "show", "aliases", host).split()]
+    return [host, *(ask(scontrol, "show", "aliases", host) or "").split()]
 
 
 def survey(wanted: dict[str, Any]) -> dict[str, Any]:
     check_inputs(wanted)
     path = wanted["conf"] or next(filter(os.path.exists, USUAL_PLACES), "")
-    if not path:
-        return {}
+    if not path or (wanted["state"] == "absent" and not os.path.lexists(path)):
+        return NO_SLURM
     scontrol = wanted["scontrol"]
     if not os.access(scontrol, os.X_OK):
         if not shutil.which("scontrol") and "k2box's slurm_cluster role" in read(path):
-            return {}  # that role was cut short, and will go on
-        raise Refused(f"This host has {path} and no {scontrol}. Set k2box_slurm_bin to its folder.")
+            return NO_SLURM  # that role was cut short, and will go on
+        raise K2boxError(
+            f"This host has {path} and no {scontrol}. Set k2box_slurm_bin to its folder."
+        )
     os.environ["SLURM_CONF"] = path
 
     def runs_several() -> bool:
-        version = re.findall(r"\d+", output_of(scontrol, "--version"))[:2]
+        version = re.findall(r"\d+", ask(scontrol, "--version") or "")[:2]
         return [*map(int, version)] >= [24, 5]
 
-    interval = int(wanted["interval"]) if wanted["state"] == "present" else None
+    interval = wanted["interval"] if wanted["state"] == "present" else None
     lines = lines_of(path)
     saved = json.loads(RECORD.read_text()) if RECORD.exists() else {}
     original = lines_of(path, restored)
@@ -305,8 +310,8 @@ def survey(wanted: dict[str, Any]) -> dict[str, Any]:
     edits = edited(path, interval) if may_edit and path != CONFIGLESS else {}
     for file, text in edits.items():
         if re.search("[\udc80-\udcff]", text):
-            raise Refused(f"{file} is not UTF-8. Convert it, or edit it by hand.")
-    live = output_of(scontrol, "show", "config") if wanted["edit"] or not interval else ""
+            raise K2boxError(f"{file} is not UTF-8. Convert it, or edit it by hand.")
+    live = (ask(scontrol, "show", "config") or "") if wanted["edit"] or not interval else ""
     named, has_task_prolog = names_hooks(lines), names_task_prolog(lines)
     is_current = (FOLDER in live, TASK_PROLOG in live) == (named, has_task_prolog)
     timeouts = [*values(lines, "PrologEpilogTimeout"), *values(lines, "EpilogTimeout")]
@@ -327,17 +332,23 @@ def survey(wanted: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-if __name__ == "__main__":
-    NO_SLURM: dict[str, Any] = {
-        "problem": "",
-        "conf": "",
-        "edits": {},
-        "advice": [],
-        "controller_is_behind": False,
-        "in_use": False,
-        "slurmd": {"stale": False, "spares_jobs": True},
+def main() -> None:
+    arguments = {
+        "state": {"choices": ["present", "absent"], "default": "present"},
+        "host": {"required": True},
+        "is_node": {"type": "bool", "default": False},
+        "conf": {"default": ""},
+        "scontrol": {"default": "/usr/bin/scontrol"},
+        "interval": {"type": "int", "required": True},
+        "site_programs": {"type": "dict", "default": {}},
+        "edit": {"type": "bool", "default": False},
     }
+    module = AnsibleModule(arguments, supports_check_mode=True)
     try:
-        print(json.dumps({**NO_SLURM, **survey(json.loads(sys.argv[1]))}))
-    except Refused as refusal:
-        print(json.dumps({**NO_SLURM, "problem": str(refusal)}))
+        module.exit_json(found=survey(module.params))
+    except K2boxError as error:
+        module.fail_json(msg=str(error))
+
+
+if __name__ == "__main__":
+    main()

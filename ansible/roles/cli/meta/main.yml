@@ -1,0 +1,3 @@
+galaxy_info:
+  standalone: false
+  description: Copy the k2box command from the controller

@@ -1,0 +1,3 @@
+galaxy_info:
+  standalone: false
+  description: Shared memory, open files and locked memory

@@ -1,0 +1,3 @@
+galaxy_info:
+  standalone: false
+  description: A site registry, from the distribution's docker-registry

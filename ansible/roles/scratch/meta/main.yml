@@ -1,0 +1,3 @@
+galaxy_info:
+  standalone: false
+  description: A node-local folder in which each job gets its own

@@ -1,0 +1,3 @@
+galaxy_info:
+  standalone: false
+  description: Pull tested images into a cache that only the admin writes

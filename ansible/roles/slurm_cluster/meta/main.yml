@@ -1,0 +1,3 @@
+galaxy_info:
+  standalone: false
+  description: A new Slurm cluster, from the distribution's packages

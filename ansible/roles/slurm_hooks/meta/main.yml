@@ -1,0 +1,3 @@
+galaxy_info:
+  standalone: false
+  description: Prolog, epilog, node check and limit propagation, for any Slurm
