@@ -6,7 +6,7 @@ MAKEFLAGS += --no-print-directory
 NAME := k2box
 
 # Values reach the recipes through the environment, so neither make nor the shell interprets them.
-SETTINGS := GPU GPUS STACK ENGINE EXTRA K2 NAME FROZEN BUNDLE REGISTRY UPGRADE ONLY ICEFALL IMAGE
+SETTINGS := GPU GPUS STACK ENGINE EXTRA K2 NAME FROZEN BUNDLE REGISTRY UPGRADE ONLY ICEFALL IMAGE SLOW
 $(foreach name,$(SETTINGS),$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 ifneq ($(ENGINE),)
 export K2BOX_ENGINE := $(ENGINE)
@@ -42,8 +42,8 @@ lock: $(TOOLS) ## bring versions.lock and requirements/ in step [UPGRADE=name,na
 	@$(BIN)/k2box lock $(call option,upgrade,UPGRADE)
 	@scripts/pin-tools
 
-repro: $(TOOLS) ## build twice with no cache, and compare the digests: GPU=a40
-	@$(BIN)/k2box repro --gpu="$$GPU" $(call option,stack,STACK)
+repro: $(TOOLS) ## build twice with no cache, and compare the digests: GPU=a40 [BUNDLE=]
+	@$(BIN)/k2box repro --gpu="$$GPU" $(call option,stack,STACK) $(call option,bundle,BUNDLE)
 
 bundle: $(TOOLS) ## write every locked input into one archive, for BUNDLE=: GPU=a40
 	@$(BIN)/k2box bundle --gpu="$$GPU" $(CONTENTS) $(call option,output,BUNDLE)
@@ -51,13 +51,12 @@ bundle: $(TOOLS) ## write every locked input into one archive, for BUNDLE=: GPU=
 check: $(DEV_TOOLS) ## lint, types and unit tests; needs no engine
 	@scripts/check
 
-test: check ## check, then the A40 image and every suite that uses it
+test: check ## check, then the A40 image and every suite that uses it [SLOW=build,cluster]
 	@scripts/timed image $(BIN)/k2box build --gpu=a40 --retest
-	@scripts/run-suites "not slow"
+	@scripts/run-suites
 
-test-slow: $(DEV_TOOLS) ## the second engine, repro, offline, torch2.8's layers, source builds
-	@scripts/timed image $(BIN)/k2box build --gpu=a40
-	@scripts/run-suites slow
+test-slow: ## the same with all slow tests: the second engine, repro, torch2.8, source builds
+	@$(MAKE) test SLOW=all
 
 bench: $(DEV_TOOLS) ## measure the figures in docs/figures.md [ONLY=build,launch]
 	@$(BIN)/k2box build --gpu=a40 >&2
@@ -72,7 +71,7 @@ clean: ## remove .venv, the locked tools, and the locked Podman's images
 	@scripts/clean
 
 # `make bundle` writes BUNDLE, and `make image` reads it.
-ifneq ($(and $(BUNDLE),$(filter image images,$(MAKECMDGOALS))),)
+ifneq ($(and $(BUNDLE),$(filter image images repro,$(MAKECMDGOALS))),)
 $(TOOLS): export TOOLS_FROM_BUNDLE := 1
 endif
 

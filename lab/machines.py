@@ -20,7 +20,6 @@ from k2box.errors import CheckFailed, K2boxError
 from k2box.host_programs import ensure_program
 
 USER = "researcher"
-USER_ID = 2000
 
 _ROOTFS = Path(__file__).parent / "rootfs"
 _BOOT_DEADLINE_SECONDS = 120

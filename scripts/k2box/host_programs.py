@@ -11,7 +11,7 @@ from pathlib import Path
 from k2box.console import say
 from k2box.errors import K2boxError
 
-_APT_PATIENCE_SECONDS = 300
+_APT_TIMEOUT_SECONDS = 300
 
 
 def ensure_program(program: str, debian_package: str) -> str:
@@ -39,14 +39,14 @@ def _install(needed: str, package: str) -> None:
         return
     say(f"Installing the package {package}, since this host lacks {needed}")
     apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "LC_ALL=C", "apt-get", "-qq"]
-    apt += ["-o", f"DPkg::Lock::Timeout={_APT_PATIENCE_SECONDS}"]
+    apt += ["-o", f"DPkg::Lock::Timeout={_APT_TIMEOUT_SECONDS}"]
     _update_lists(apt)
     _succeeds([*apt, "install", "--yes", "--no-install-recommends", package])
 
 
 def _update_lists(apt: list[str]) -> None:
     """Waits for another update, which apt does not. Other failures may be an unrelated source's."""
-    deadline = time.monotonic() + _APT_PATIENCE_SECONDS
+    deadline = time.monotonic() + _APT_TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         done = subprocess.run([*apt, "update"], stdin=subprocess.DEVNULL, capture_output=True)
         if b"Could not get lock" not in done.stderr:

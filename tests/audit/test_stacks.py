@@ -41,9 +41,13 @@ def libraries_of(stack):
     files = [*LOCK["wheels", stack].files, *LOCK["k2", stack].files]
     wheels = [file for file in files if file.kind == "pypi" and file.basename.endswith(".whl")]
     wheels.sort(key=lambda file: -file.size)
+    new = [path_of(file) for file in wheels if not path_of(file).exists()]
     with ThreadPoolExecutor(2) as pool:
-        by_wheel = pool.map(lambda wheel: list(Scan().run([wheel])), fetched(stack, wheels))
-        return [found for in_wheel in by_wheel for found in in_wheel]
+        by_wheel = [*pool.map(lambda wheel: list(Scan().run([wheel])), fetched(stack, wheels))]
+    if stack not in CATALOG.defaults:  # no other test needs these gigabytes
+        for file in new:
+            file.unlink()
+    return [found for in_wheel in by_wheel for found in in_wheel]
 
 
 @pytest.mark.parametrize("capability", CAPABILITIES, ids=str)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from tests.projects import ROOT, copy_checkout, run
 
 from k2box.build.target import choose_target
 from k2box.fetch import path_of
+from k2box.lock.pypi_settings import pip_environment
 
 UV = (sys.executable, "-m", "k2box.lock.pypi_settings")
 
@@ -62,3 +65,24 @@ def test_installed(engine, image, source, name, tmp_path, monkeypatch):
     done = run(k2box, "build", "--gpu=a40", f"--name={name}", "--json", *retest)
     assert json.loads(done.stdout)["id"] == engine.image_id(image)
     assert ("Testing" in done.stderr) == bool(retest)
+
+
+# The pips of Ubuntu 22.04 and Debian 12, and the one that refuses git+file:///.
+@pytest.mark.slow
+@pytest.mark.parametrize("installer", ["pip==22.0.2", "pip==23.0.1", "pip==23.2.1", "uv"])
+def test_the_lines_in_the_docs(checkout, installer, tmp_path):
+    lines = re.findall(r"^    pip (install .*)", (ROOT / "docs/installing.md").read_text(), re.M)
+    assert len(lines) == 3
+    (tmp_path / "k2box").symlink_to(checkout)
+    python = tmp_path / "environment/bin/python"
+    run(*UV, "venv", "--python", sys.executable, tmp_path / "environment")
+    environment = {**pip_environment(), "VIRTUAL_ENV": tmp_path / "environment"}
+    for line in lines:
+        run(*UV, "pip", "uninstall", "k2box", env=environment)
+        if installer != "uv":  # again for each line, since the build extra upgrades pip
+            run(*UV, "pip", "install", installer, env=environment)
+        pip = (*UV, "pip") if installer == "uv" else (python, "-m", "pip")
+        words = shlex.split(line.replace("/srv/k2box", f"{tmp_path}/k2box"), comments=True)
+        run(*pip, *words, cwd=tmp_path, env=environment)
+        status = 0 if "[build]" in line else 2
+        run(python.with_name("k2box"), "lock", "--check", cwd=tmp_path, status=status)

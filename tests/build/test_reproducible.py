@@ -25,12 +25,6 @@ def digest():
     return json.loads(built.stdout)["id"]
 
 
-def test_make_repro(digest):
-    done = run("make", "repro", "GPU=a40", cwd=ROOT)
-    assert done.stdout == f"Both builds gave {digest}\n"
-    assert done.stderr.count("Compiling kaldifeat") == done.stderr.count("layer lhotse") == 2
-
-
 def test_the_other_builder_brings_out_the_date_the_host_and_the_cores(digest, tmp_path):
     """useradd leaves the day in /etc/shadow, as Debian's packages do without install-debs."""
     podman = ensure_engine("locked")
@@ -81,7 +75,8 @@ def test_differing_files_are_listed(engine, image, name):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="a network namespace for Podman needs root")
-def test_a_bundle_gives_the_same_digest_with_no_network(digest, tmp_path):
+def test_make_repro_and_a_bundle_give_the_same_digest_with_no_network(digest, tmp_path):
+    """One test for both, since each build with no cache takes minutes."""
     bundle = tmp_path / "all inputs.tar"
     checkout = copy_checkout(tmp_path / "off line")
     offline = (ensure_program("unshare", "util-linux"), "--net")
@@ -94,9 +89,13 @@ def test_a_bundle_gives_the_same_digest_with_no_network(digest, tmp_path):
     try:
         run("make", "bundle", "GPU=a40", f"BUNDLE={bundle}", cwd=ROOT)
         assert run(*offline, "cat", "/proc/net/route").stdout.splitlines()[1:] == []
-        make = ("make", "image", "GPU=a40", "ENGINE=locked", f"BUNDLE={bundle}")
-        done = run(*offline, *make, cwd=checkout, env=empty)
-        assert digest in done.stdout and "layer torch" in done.stderr
+        make = (*offline, "make", "GPU=a40", "ENGINE=locked", f"BUNDLE={bundle}")
+        done = run(*make, "repro", cwd=checkout, env=empty)
+        assert done.stdout == f"Both builds gave {digest}\n"
+        assert done.stderr.count("Compiling kaldifeat") == done.stderr.count("layer lhotse") == 2
+        assert "layer torch" in done.stderr
+        shutil.rmtree(tmp_path / "cache/inputs")
+        assert digest in run(*make, "image", cwd=checkout, env=empty).stdout
     finally:
         run("make", "clean", cwd=checkout, env=empty)
         shutil.rmtree(tmp_path)

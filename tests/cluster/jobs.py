@@ -8,7 +8,7 @@ from tests.cluster.helpers import eventually, state_of
 from tests.projects import ROOT
 
 ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT")
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 class Folder:
@@ -27,7 +27,7 @@ class Folder:
         self._setup += " && PATH=$PATH:/usr/local/sbin"
 
     def run(self, command, **options):
-        options.setdefault("timeout", _PATIENCE_SECONDS)
+        options.setdefault("timeout", _TIMEOUT_SECONDS)
         return self.lab.run(f"{self._setup} && {command}", **options)
 
     def submit(self, image, options, *command, env=""):
@@ -65,9 +65,9 @@ class Job:
             assert match or not ended, self.log
             return match
 
-        return eventually(found, f"job {self.id} prints {pattern}", _PATIENCE_SECONDS)
+        return eventually(found, f"job {self.id} prints {pattern}", _TIMEOUT_SECONDS)
 
-    def await_end(self, seconds=_PATIENCE_SECONDS):
+    def await_end(self, seconds=_TIMEOUT_SECONDS):
         try:
             eventually(lambda: self.state in ENDED, f"job {self.id} ends", seconds)
         except AssertionError as error:

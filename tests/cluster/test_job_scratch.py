@@ -1,6 +1,7 @@
 """A job finds its folder with no task prolog, and nothing deletes a folder that a person made."""
 
-from tests.cluster.helpers import HOOKS, WaitingJob, as_root, eventually, state_of
+from tests.cluster.helpers import HOOKS, WaitingJob, as_root, eventually, state_of, write
+from tests.projects import ROOT
 
 
 def test_a_job_finds_its_folder_with_no_task_prolog(lab):
@@ -36,3 +37,16 @@ def test_a_folder_outlives_a_job_that_gets_its_number(lab):
     eventually(lambda: state_of(lab, job) == "COMPLETED", "the job ends")
     kept = lab.run(f"cat /scratch/job-{job}/work && rm -r /scratch/job-{job}", on="node1")
     assert kept.stdout == "mine\n"
+
+
+def test_a_node_of_format_1_is_upgraded_under_a_running_job(lab):
+    old, new = (ROOT / f"tests/unit/released/scratch-format-{number}.json" for number in (1, 2))
+    job = WaitingJob(lab, "--nodelist=node1")
+    write(lab, "/etc/k2box/scratch.json", old.read_text(), on="node1")
+    as_root(lab, f"rm /scratch/.k2box-job-{job.id} && mkdir /scratch/job-99999", "node1")
+
+    assert "/scratch/job-99999" in lab.play("--tags=scratch", "--limit=node1").output
+
+    assert as_root(lab, "cat /etc/k2box/scratch.json", "node1") == new.read_text().strip()
+    assert job.end() == "COMPLETED"
+    as_root(lab, f"test ! -e {job.scratch} && rmdir /scratch/job-99999", "node1")

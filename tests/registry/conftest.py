@@ -27,6 +27,7 @@ class User:
     def __init__(self, home, tools):
         home.mkdir()
         self.home = home
+        self.program = (sys.executable, "-m", "k2box")
         self.cache = home / "cache"
         self.env = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("SLURM_", "XDG_CONFIG"))},
@@ -44,7 +45,7 @@ class User:
 
     def start(self, *command, **options):
         if command[0] == "k2box":
-            command = (sys.executable, "-m", *command)
+            command = (*self.program, *command[1:])
         elif command[0] in ("apptainer", "unsquashfs"):
             command = ("env", f"PATH={_locked_programs()}{os.pathsep}{os.defpath}", *command)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

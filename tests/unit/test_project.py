@@ -54,3 +54,18 @@ def test_docs_name_real_files_and_commands(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.parametrize(
+    ("changed", "suites"),
+    [
+        ("README.md docs/run.md tests/unit/conftest.py", ""),
+        ("ansible/site.yml scripts/k2box/launch/plan.py docs/run.md", "cluster,launch"),
+        ("ansible/site.yml versions.lock", "all"),
+        ("a/new/kind/of/file", "all"),
+        ("", "all"),
+    ],
+)
+def test_ci_runs_the_slow_suites_that_a_change_touches(changed, suites):
+    script = 'printf "%s\\n" "$@" | scripts/slow-suites'
+    assert run("sh", "-c", script, "sh", *changed.split(), cwd=ROOT).stdout.strip() == suites

@@ -1,4 +1,4 @@
-"""The little of ELF that the audit needs.
+"""The parts of ELF that the audit needs.
 
 A node's Python may use only the standard library, which has no ELF reader.
 """

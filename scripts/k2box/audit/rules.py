@@ -50,7 +50,7 @@ class Verdict(enum.Enum):
 class Library:
     path: str
     verdict: Verdict
-    detail: str  # worded to follow the library's name
+    detail: str  # reads on from the library's name: "has no code for sm_90"
     architectures: tuple[str, ...] = ()  # of its machine code: "sm_86", "sm_90a"
     ptx: tuple[str, ...] = ()  # "compute_90"
     driver: str | None = None  # the lowest that compiles the PTX that the card needs

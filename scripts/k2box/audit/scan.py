@@ -25,7 +25,7 @@ MAX_INFLATION = 100  # real libraries deflate to a quarter or so
 _ANY_INFLATION_BYTES = 64 << 20
 
 _LIBRARY_NAME = re.compile(r"\.so(\.\d\w*)*$", re.IGNORECASE)
-# What else is rightly called *.so: a linker script, or a module for macOS or Windows.
+# Other files that are named *.so: a linker script, or a module for macOS or Windows.
 _NOT_FOR_THE_LOADER = re.compile(
     rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\s*\()|[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba\xbe|MZ"
 )
@@ -42,7 +42,7 @@ class Found(NamedTuple):
 class Scan:
     def __init__(self) -> None:
         self.files = 0  # libraries read
-        self.skipped: list[str] = []  # links that lead to nothing new, each as a sentence
+        self.skipped: list[str] = []  # a message for each link that was skipped
         self._seen: set[tuple[int, int]] = set()
         self._links: deque[str] = deque()
 
@@ -54,14 +54,14 @@ class Scan:
             yield from self._follow(self._links.popleft())
 
     def _visit(self, path: str, status: os.stat_result, named: bool = False) -> Iterator[Found]:
-        if not self._first_sight(status):
+        if not self._is_new(status):
             return
         if stat.S_ISDIR(status.st_mode):
             yield from self._folder(path)
         else:
             yield from self._file(path, status, named)
 
-    def _first_sight(self, status: os.stat_result) -> bool:
+    def _is_new(self, status: os.stat_result) -> bool:
         identity = (status.st_dev, status.st_ino)
         is_new = identity not in self._seen
         self._seen.add(identity)
@@ -77,7 +77,7 @@ class Scan:
                         if entry.is_symlink():
                             self._links.append(entry.path)
                         elif entry.is_dir():
-                            if self._first_sight(entry.stat()):
+                            if self._is_new(entry.stat()):
                                 pending.append(entry.path)
                         elif _is_audited(entry.name):
                             yield from self._visit(entry.path, entry.stat())
@@ -105,7 +105,7 @@ class Scan:
         try:
             if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
                 raise Unreadable("is not a regular file")
-            if named and _FOREIGN_WHEEL.search(path):  # it would pass, for want of a library
+            if named and _FOREIGN_WHEEL.search(path):  # with no library in it, it would pass
                 raise Unreadable("is a wheel for macOS or Windows, not for Linux")
             with _WheelFile(path) as stream:
                 source = FileSource(stream.fileno())

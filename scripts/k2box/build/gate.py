@@ -89,8 +89,8 @@ def stub_flags() -> list[str]:
     ]
 
 
-def still_holds(record: Record | None, subject: Subject) -> bool:
-    """Whether a record says all that running the gate again would."""
+def is_current(record: Record | None, subject: Subject) -> bool:
+    """Whether the record is current, so that the gate need not run again."""
     return (
         record is not None
         and record.passed
@@ -100,7 +100,7 @@ def still_holds(record: Record | None, subject: Subject) -> bool:
 
 
 def require_gpus_in_containers(engine: Engine, subject: Subject) -> None:
-    """A host that cannot pass its GPUs on says nothing about the image, so it writes no record."""
+    """Stop before the gate if containers get no GPU: that fault is the host's, not the image's."""
     if not subject.gpus:
         return
     probe = "import torch; torch.ones(1, device='cuda')"

@@ -40,7 +40,7 @@ def unbuilt_layers(engine: Engine, recipe: Recipe) -> list[str]:
 
 
 def inputs_to_check(engine: Engine, recipe: Recipe) -> list[LockedFile]:
-    """All but those of layers that the engine has, if nothing has touched them since its build."""
+    """The inputs to hash: all except unchanged files of layers that the engine already has."""
     unbuilt = unbuilt_layers(engine, recipe)
     built = [key for name, key in recipe.layer_keys() if name not in unbuilt]
     if not built:

@@ -24,7 +24,7 @@ _INDEX = "https://k2-fsa.github.io/k2/cuda.html"
 
 @dataclass(frozen=True)
 class WheelFacts:
-    """What a wheel says of itself; empty where it is silent. k2's file names cannot be trusted."""
+    """A wheel's metadata; empty where it has none. k2's file names cannot be trusted."""
 
     name: str
     version: str
@@ -82,7 +82,7 @@ def require_fit(wheel: Path, target: Target, shown_as: object = None) -> WheelFa
             f"{shown_as} holds the package {facts.name}, not k2",
             "Name k2's wheel or checkout. Other packages go in by EXTRA=requirements.txt.",
         )
-    if misfits := list(_misfits(facts, target)):
+    if misfits := list(_mismatches(facts, target)):
         raise K2boxError(
             f"{shown_as} does not fit stack {target.stack.name}",
             *misfits,
@@ -98,7 +98,7 @@ def require_fit(wheel: Path, target: Target, shown_as: object = None) -> WheelFa
     return facts
 
 
-def _misfits(facts: WheelFacts, target: Target) -> Iterator[str]:
+def _mismatches(facts: WheelFacts, target: Target) -> Iterator[str]:
     torch = next(file.version for file in target.wheels if file.name == "torch")
     comparisons = {
         "Python": (facts.python, target.stack.python),

@@ -68,7 +68,7 @@ def debian_layer(lock: Lock) -> Layer:
 
 
 def wheel_layers(files: Iterable[LockedFile]) -> dict[str, Layer]:
-    """Big and steady wheels apart from small and changing ones."""
+    """Put large wheels that seldom change in lower layers than small ones that often do."""
     groups: dict[str, list[LockedFile]] = {"cuda": [], "torch": [], "libraries": [], "lhotse": []}
     for file in files:
         own = file.name if file.name in ("torch", "lhotse") else "libraries"

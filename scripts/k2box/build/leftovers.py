@@ -15,7 +15,7 @@ _STEP_MOUNT = re.compile(r"(.*/buildah\d+)/mounts\d+/bind\d+")
 
 
 def remove_working_containers(engine: Engine) -> None:
-    """Only in the locked Podman's own storage can they be nobody else's."""
+    """Only for the locked Podman: in a shared storage they could belong to another build."""
     names = engine.call("ps", "--all", "--external", "--format={{.Names}}").split()
     if left := [name for name in names if "working-container" in name]:
         engine.call("rm", "--force", *left)

@@ -45,7 +45,7 @@ def set_up(folder: Path, lock: Lock) -> dict[str, str]:
 
 
 def commands_run(folder: Path) -> str:
-    """Those that met the changes."""
+    """The commands that ran under the wrapper."""
     return (folder / _LOG).read_text() if (folder / _LOG).exists() else ""
 
 

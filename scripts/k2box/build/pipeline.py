@@ -58,7 +58,7 @@ def make_image(target: Target, options: Options) -> Outcome:
         image = builder.build(engine, plan.recipe, options.use_cache)
         subject = gate.describe(engine, image, target, plan)
         record = Record.load(image)
-        tested_now = options.retest or not gate.still_holds(record, subject)
+        tested_now = options.retest or not gate.is_current(record, subject)
         if record is None or tested_now:
             record = _test(engine, subject, plan, record)
         if not sbom_path(image).exists():

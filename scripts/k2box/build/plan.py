@@ -158,7 +158,7 @@ def _library_layers(target: Target) -> dict[str, Layer]:
 
 
 def _gpu_layer(manifest: Manifest) -> Layer:
-    # In a file, not in ENV: under Apptainer and enroot, an image's ENV would beat the user's.
+    # In a file, not in ENV: under Apptainer and enroot, an image's ENV would override the user's.
     nccl = "".join(f"{name}={value}\n" for name, value in manifest.nccl.items())
     return {
         "etc/nccl.conf": Text(nccl.encode()),

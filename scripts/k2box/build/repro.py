@@ -1,4 +1,4 @@
-"""Builds an image twice, as two unlike builders would, and compares the results."""
+"""Builds an image twice, as two different machines would, and compares the results."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _LIST_FILES = (
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class BuildEnvironment:
     folder: str
     umask: int
     file_age_days: int
@@ -45,11 +45,13 @@ def check_reproducible(target: Target) -> str:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         wrapped = other_builder.set_up(root, target.lock)
-        usual = Circumstances("first", 0o022, 0, {"TZ": "UTC", "LC_ALL": "C.UTF-8"})
+        usual = BuildEnvironment("first", 0o022, 0, {"TZ": "UTC", "LC_ALL": "C.UTF-8"})
         other = {"TZ": "Asia/Tokyo", "LC_ALL": "C", **wrapped}
         first = _build_copy(root, target, usual)
         say(f"The next build's steps run {other_builder.DAYS_LATER} days later, on one core")
-        second = _build_copy(root, target, Circumstances("a second/check out", 0o077, 400, other))
+        second = _build_copy(
+            root, target, BuildEnvironment("a second/check out", 0o077, 400, other)
+        )
         if "/.steps/install-k2box" not in other_builder.commands_run(root):
             raise CheckFailed(
                 "the second build's steps did not see another date, so the builds prove too little",
@@ -66,7 +68,7 @@ def check_reproducible(target: Target) -> str:
     return first
 
 
-def _build_copy(root: Path, target: Target, way: Circumstances) -> str:
+def _build_copy(root: Path, target: Target, way: BuildEnvironment) -> str:
     copy = root / way.folder
     copy_project(target.project, copy, way.umask, way.file_age_days)
     say(f"Building in {copy} with umask {way.umask:03o} and no layer cache")

@@ -1,8 +1,8 @@
-"""Choosing one process to do a job, across machines, on a file system without locks.
+"""Electing one process to do a job, across machines, on a file system without locks.
 
 A claim is a symbolic link, `.<job>-claim-<n>`, to its owner's work folder: making one is atomic on
-NFS and Lustre. The highest number holds. Its owner rewrites a heartbeat file; when that stands
-still by the watcher's own clock, the watcher makes the next number, which only one can do.
+NFS and Lustre. The highest number holds. Its owner rewrites a heartbeat file; when that stops
+changing by the watcher's own clock, the watcher makes the next number, which only one can do.
 
 A claim only saves work. Results are published by a rename, so two owners could do no harm.
 """
@@ -30,7 +30,7 @@ def do_once(
 ) -> bool:
     """Call `work` with an empty folder, or wait for another process to. True if this one did."""
     while not is_done():
-        number = _wait_for_vacancy(folder, job)
+        number = _wait_for_free_claim(folder, job)
         with work_dir_in(folder) as work_dir, _heartbeat(work_dir):
             try:
                 _claim_path(folder, job, number).symlink_to(work_dir.name)
@@ -48,7 +48,7 @@ def do_once(
     return False
 
 
-def _wait_for_vacancy(folder: Path, job: str) -> int:
+def _wait_for_free_claim(folder: Path, job: str) -> int:
     """The number to claim, once no living process holds a claim."""
     last_seen, changed_at, pause = None, time.monotonic(), 0.05
     while numbers := _claim_numbers(folder, job):
@@ -59,7 +59,7 @@ def _wait_for_vacancy(folder: Path, job: str) -> int:
             if claim.is_symlink():  # its owner died, and the folder was cleaned up
                 return max(numbers) + 1
             beat = ""
-        except OSError:  # such as NFS's stale handle; silence will tell
+        except OSError:  # such as NFS's stale handle; the heartbeat's timeout decides
             beat = ""
         if last_seen is None and beat:
             say(f"waiting for {beat.partition(' ')[0]}, which is fetching the same image")

@@ -104,13 +104,13 @@ def _feed(layers: Sequence[Layer], command: list[str], work_dir: Path) -> None:
 
 
 def _environment() -> dict[str, str]:
-    """Without what would change the files or their times, and so void Python's bytecode."""
+    """Without what would change the files or their times, and so invalidate Python's bytecode."""
     unwanted = ("SOURCE_DATE_EPOCH", "TAR_OPTIONS")
     return {key: value for key, value in os.environ.items() if key not in unwanted}
 
 
 def _synced(file: Path) -> Path:
-    """After a power cut, a renamed file must not turn out to be hollow."""
+    """Sync before renaming, or a crash can leave an empty file."""
     with file.open("rb") as stream:
         os.fsync(stream.fileno())
     return file

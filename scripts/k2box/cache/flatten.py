@@ -141,7 +141,7 @@ class _Merger:
         header.type = tarfile.REGTYPE if entry.isreg() else entry.type
         header.size = entry.size if entry.isreg() else 0
         header.mode, header.linkname = entry.mode, entry.linkname
-        header.mtime = max(int(entry.mtime), 0)  # Python's bytecode is valid only while it stays
+        header.mtime = max(int(entry.mtime), 0)  # Python's bytecode is valid only for this mtime
         self._output.write(header.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape"))
         self._output.writelines(content)
         self._output.write(bytes(-header.size % tarfile.BLOCKSIZE))

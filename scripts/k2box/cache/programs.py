@@ -48,7 +48,7 @@ class Mksquashfs:
 
     @property
     def reads_tar(self) -> bool:
-        """4.5 introduced -tar, and 4.6 mended it."""
+        """4.5 introduced -tar, and 4.6 fixed it."""
         return self.version >= (4, 6)
 
     @classmethod

@@ -102,7 +102,7 @@ def _readers(cache: Cache) -> dict[str, str]:
 
 
 def _remove(cache: Cache, digest: str, ended: Collection[Hold]) -> bool:
-    """A job holds an image and then looks for it; this hides it and then looks for holds."""
+    """Move the image away before the last look at its holds, so that no job starts on it."""
     entry = cache.entry(digest)
     with work_dir_in(cache.root) as trash:
         with contextlib.suppress(FileNotFoundError):  # another prune was quicker
@@ -115,7 +115,7 @@ def _remove(cache: Cache, digest: str, ended: Collection[Hold]) -> bool:
 
 
 def _remove_leftovers(cache: Cache) -> None:
-    """What a machine that lost power was working on."""
+    """Remove the work folders that a crash left behind."""
     for folder in (*cache.root.glob(f"{PREFIX}*"), *cache.root.glob(f"sha256-*/{PREFIX}*")):
         heartbeat = folder / "heartbeat"
         if _age_of(heartbeat if heartbeat.exists() else folder) > _ABANDONED_SECONDS:

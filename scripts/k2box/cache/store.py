@@ -69,7 +69,7 @@ class Cache:
             found = (self._read(path) for path in (self._description(digest), *sidecars))
             return max(filter(None, found), key=lambda image: bool(image.record), default=None)
         file = self.file(digest, form)
-        image = self._read(sidecar_of(file), file) if self._is_sound(file) else None
+        image = self._read(sidecar_of(file), file) if self._is_trusted(file) else None
         return replace(image, path=file, form=form) if image else None
 
     def store(self, image: Image, form: str, converted: Path) -> None:
@@ -113,7 +113,7 @@ class Cache:
                     path.mkdir(mode, parents=True)
                     if self.is_site:
                         path.chmod(mode)
-            problem = self._doubt(folder) or (
+            problem = self._why_untrusted(folder) or (
                 None if os.access(folder, os.W_OK) else f"{folder} is not writable"
             )
         except OSError as error:
@@ -140,13 +140,13 @@ class Cache:
     def _read(self, description: Path, of_file: Path | None = None) -> Image | None:
         """What is damaged counts as missing, and so is fetched again."""
         try:
-            return read_description(description, of_file) if self._is_sound(description) else None
+            return read_description(description, of_file) if self._is_trusted(description) else None
         except (K2boxError, OSError):
             return None
 
     def _read_tag(self, file: Path) -> SeenTag | None:
         try:
-            if self._is_sound(file):
+            if self._is_trusted(file):
                 document = parse_json_object(read_text(file), file)
                 if re.fullmatch(DIGEST, digest := str(document["digest"])):
                     return SeenTag(document["reference"], digest, file.stat().st_mtime, file)
@@ -163,25 +163,25 @@ class Cache:
     def _set_mode(self, file: Path) -> None:
         file.chmod(0o644 if self.is_site else file.stat().st_mode & 0o644)
 
-    def _is_sound(self, path: Path) -> bool:
+    def _is_trusted(self, path: Path) -> bool:
         """Whether it exists, and no other user could have put it there."""
         try:
-            doubt = self._doubt(path)
+            reason = self._why_untrusted(path)
         except OSError:
             return False
-        if doubt and not self._distrusted:
+        if reason and not self._distrusted:
             self._distrusted = True
-            warn(f"not using what is cached in {self.folder}: {doubt}")
-        return not doubt
+            warn(f"not using what is cached in {self.folder}: {reason}")
+        return not reason
 
-    def _doubt(self, path: Path) -> str | None:
+    def _why_untrusted(self, path: Path) -> str | None:
         os.stat(path)
         owners, forbidden = {0, os.geteuid()}, stat.S_IWOTH
         steps = [step for step in (path, *path.parents) if step.is_relative_to(self.root)]
         if self.is_site:
             forbidden = _OTHERS_WRITE
             steps.append(self.folder)
-            # Its owner is the admin, unless just anyone could have made the folder.
+            # Trust the folder's owner, unless any user could have made it.
             if not self.folder.parent.stat().st_mode & _OTHERS_WRITE:
                 owners.add(self.folder.stat().st_uid)
         for step in reversed(steps):

@@ -1,4 +1,4 @@
-"""A forked process whose crash, hang or noise cannot reach its parent.
+"""A forked process whose crash, hang or output does not affect its parent.
 
 It is forked so that one import of torch can serve every check and every rank. It talks through
 pipes, because a full or read-only disk is one of the things that checks must survive.
@@ -93,7 +93,7 @@ class Child:
             return Result(FAIL, "\n".join([self._error, *printed]))
         code = self.exit_code or 0
         how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
-        # faulthandler puts the innermost frame first, and a library's last words come before it.
+        # faulthandler puts the innermost frame first, and a library's last output precedes it.
         fatal = [n for n, line in enumerate(lines) if line.startswith("Fatal Python error")]
         start = max(0, fatal[-1] - _SHOWN_LINES // 2) if fatal else -_SHOWN_LINES
         return Result(FAIL, "\n".join([how, *lines[start:][:_SHOWN_LINES]]))
@@ -130,7 +130,7 @@ class Child:
         if self.exit_code is None:
             pid, status = os.waitpid(self.pid, os.WNOHANG)
             if pid:
-                # Its last words may have come after the last read. A pipe holds one read's worth.
+                # More output may have come since the last read. A pipe holds one read's worth.
                 _read_ready([self], 0)
                 self.exit_code = os.waitstatus_to_exitcode(status)
 

@@ -88,7 +88,7 @@ def check_code(request: Request) -> Result:
 
     cards = {capability_of(gpu): gpu for gpu in visible_gpus(local_gpus(), os.environ)}
     if not any(cards):
-        return Result(SKIP, f"{_NO_GPU}; for a card elsewhere, use `k2box audit`")
+        return Result(SKIP, f"{_NO_GPU}; for another host's card, use `k2box audit`")
     packages = filter(None, map(module_file, ("k2", "torch", "torchaudio")))
     paths = [*(file.parent for file in packages), *filter(None, [module_file("_k2")])]
     result = None

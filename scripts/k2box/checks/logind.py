@@ -41,7 +41,7 @@ def _ask_logind() -> tuple[bool, str] | None:
 
 
 def configured(root: Path) -> tuple[bool, str]:
-    """From the main file, then the drop-ins by name; of two namesakes, /etc's counts."""
+    """From the main file, then the drop-ins by name; of two with one name, /etc's wins."""
     folders = [root / folder for folder in _FOLDERS]
     main = [file for file in (folder / "logind.conf" for folder in folders) if file.exists()][:1]
     drop_ins = {

@@ -25,7 +25,7 @@ _EXACT_LINE = re.compile(rb"""\w+=(?:[^\s"'](?:.*\S)?)?""")
 
 def check(request: Request) -> Result:
     topology, settings, own = local_topology(), settings_in_force(), user_file(os.environ)
-    troubles = list(_troubles(settings, nccl_settings(topology) if topology else {}))
+    troubles = list(_problems(settings, nccl_settings(topology) if topology else {}))
     if misread := [place for file in (own, SYSTEM_FILE) for place in _misread_lines(file)]:
         fix = "Write bare KEY=VALUE lines: no export, quotes, spaces, BOM or CRLF."
         troubles.append((f"NCCL will misread {', '.join(misread)}", fix))
@@ -82,7 +82,7 @@ def _misread_lines(file: Path) -> list[str]:
     ][:5]
 
 
-def _troubles(
+def _problems(
     settings: Mapping[str, Setting], advised: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
     level = settings.get("NCCL_P2P_LEVEL")

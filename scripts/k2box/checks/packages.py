@@ -1,4 +1,4 @@
-"""Do torch, numpy, torchaudio and k2 fit each other? Each is put to a small real use."""
+"""Do torch, numpy, torchaudio and k2 fit each other? Each runs a small real operation."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def check_fit(request: Request) -> Result:
     for name in (name for name in uses if name not in absent):
         versions.append(f"{name} {_version(name)}")
         try:
-            call(uses[name], seconds=50)  # a misfit may crash rather than raise
+            call(uses[name], seconds=50)  # a mismatch may crash rather than raise
         except Verdict as verdict:
             detail = f"{versions[-1]} does not work with {versions[0]}: {verdict}"
             fix = verdict.result.fix or _fix_for(name, detail)

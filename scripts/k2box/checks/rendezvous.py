@@ -1,4 +1,4 @@
-"""What ranks need in order to meet: a folder that locks, and a name that leads to this node."""
+"""What a rendezvous needs: a folder where flock works, and a host name that resolves."""
 
 from __future__ import annotations
 

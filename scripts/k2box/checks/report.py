@@ -1,4 +1,4 @@
-"""Results as people, scripts and bug trackers read them."""
+"""Formats results for a terminal, for scripts and for bug reports."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _HIDDEN = "<hidden>"
 _INDENT = " " * 19
 
 
-def fit_to_paste(text: str, environ: Mapping[str, str] = os.environ) -> str:
+def sanitized(text: str, environ: Mapping[str, str] = os.environ) -> str:
     """Without escape codes, and without any secret that a library's error message gave away."""
     secrets = [value for name, value in environ.items() if _SECRET_NAME.match(name)]
     for secret in sorted(secrets, key=len, reverse=True):
@@ -45,7 +45,7 @@ def finished(result: Result) -> Result:
 
         findings = explain_text(result.detail).findings
         result = replace(result, fix=findings[0].fix if findings else _LAST_RESORT)
-    return Result(result.status, fit_to_paste(result.detail), fit_to_paste(result.fix))
+    return Result(result.status, sanitized(result.detail), sanitized(result.fix))
 
 
 def heading() -> str:

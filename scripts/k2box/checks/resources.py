@@ -17,7 +17,7 @@ from k2box.node.memory import SHM, SharedMemory, shared_memory
 from k2box.node.surroundings import imported_torch, in_container
 
 _A_FEW_BATCHES = 128 << 20
-# Each tensor that a worker shares holds a descriptor; the usual 1024 are known not to do.
+# Each tensor that a worker shares holds a descriptor; the usual 1024 are too few.
 _FEWEST_FILES, _ENOUGH_FILES = 4096, 16384
 _THROUGH_LAUNCHER = "`k2box run` does that."
 
@@ -46,7 +46,7 @@ def judge_shm(shm: SharedMemory, needed: int) -> Result:
     if shm.cgroup and shm.usable < shm.free:
         detail += f" under the cgroup's memory limit of {human_size(shm.cgroup.limit)}"
         fix = "Ask for more memory: sbatch --mem=32G, or docker run --memory=32g."
-    if shm.usable >= 0.9 * needed:  # a size of just what is needed is never quite free
+    if shm.usable >= 0.9 * needed:  # some of /dev/shm is always in use
         return Result(PASS, detail)
     return Result(FAIL if shm.usable < _A_FEW_BATCHES else WARN, f"only {detail}, and {need}", fix)
 

@@ -1,4 +1,4 @@
-"""Traps in a training script's folder, found by reading it.
+"""Faults in a training script's folder, found without running it.
 
 Python looks in the script's folder and in PYTHONPATH before the standard library, so a file there
 can take the place of a module that torch imports. And torch lets set_num_interop_threads be called

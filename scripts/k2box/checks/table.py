@@ -68,7 +68,7 @@ CHECKS = (
     _workload("swoosh", "k2's six swoosh functions against the formula", "k2"),
     _workload("gpu-kernels", "a convolution and an FFT on the GPU"),
     _workload("dataloader", "lhotse feeds real audio through worker processes", "lhotse"),
-    _workload("ddp", "ranks meet and agree on gradients; finds the cure for a hang", hangs=12),
+    _workload("ddp", "ranks connect and agree on gradients; finds the cure for a hang", hangs=12),
     _workload("training", "a tiny transducer learns under DDP", "k2", "lhotse", hangs=2),
     _workload("audio", "torchaudio and lhotse read corpora's formats", "lhotse", "torchaudio"),
     _workload("features", "kaldifeat's fbank equals lhotse's", "lhotse", "kaldifeat"),

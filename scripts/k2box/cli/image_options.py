@@ -31,3 +31,8 @@ def add_contents(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frozen", action="store_true", help="write to no lock: refuse what has no hash yet"
     )
+
+
+def add_bundle(parser: argparse.ArgumentParser) -> None:
+    text = "take the inputs from `k2box bundle`'s file"
+    parser.add_argument("--bundle", type=user_path, metavar="FILE", help=text)

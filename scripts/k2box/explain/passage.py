@@ -1,4 +1,4 @@
-"""A window of the log as a person would see it: decoded, and without escape codes."""
+"""A window of the log as a terminal would show it: decoded, and without escape codes."""
 
 from __future__ import annotations
 

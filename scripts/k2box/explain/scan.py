@@ -16,7 +16,7 @@ from k2box.explain.rulebook import Kind, Rule, Rulebook, Sign
 from k2box.explain.wording import Wording, positions
 
 # A wording that needs a closer look in this many windows, and never counts, is this log's noise.
-PATIENCE = 16
+MAX_FALSE_ALARMS = 16
 _STRANGERS_KEPT = 50
 
 
@@ -28,7 +28,7 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Stranger:
+class UnmatchedException:
     """An exception that no rule accounts for."""
 
     place: Place
@@ -38,8 +38,8 @@ class Stranger:
 @dataclass
 class Evidence:
     hits: list[Hit] = field(default_factory=list)  # the first of each sign
-    strangers: list[Stranger] = field(default_factory=list)
-    # The offset of the last message of each sort, or -1.
+    unmatched: list[UnmatchedException] = field(default_factory=list)
+    # The offset of the last message of each kind, or -1.
     failure: int = -1
     progress: int = -1
     success: int = -1
@@ -78,7 +78,9 @@ class _Scanner:
         if not suspects and not window.last:
             return
         self._looks.update(suspects)
-        self._watched -= {wording for wording in suspects if self._looks[wording] >= PATIENCE}
+        self._watched -= {
+            wording for wording in suspects if self._looks[wording] >= MAX_FALSE_ALARMS
+        }
         passage = Passage(window, self._file, self._background.harmless)
         if window.last or positions(suspects.intersection(self._background.failure), passage.lower):
             self._read_in_full(passage, candidates)
@@ -89,7 +91,7 @@ class _Scanner:
         # Escape codes other than colours can hide an anchor until they are taken out.
         candidates |= self._prefilter.candidates(passage.lower.encode())
         known = self._find_signs(passage, candidates | self._prefilter.too_short)
-        self._find_strangers(passage, known)
+        self._find_unmatched(passage, known)
         evidence, background = self.evidence, self._background
         evidence.failure = _last(background.failure, passage, evidence.failure)
         evidence.progress = _last(background.progress, passage, evidence.progress)
@@ -116,21 +118,21 @@ class _Scanner:
                     break
         return [at for places in found.values() for at in places]
 
-    def _find_strangers(self, passage: Passage, known: list[int]) -> None:
+    def _find_unmatched(self, passage: Passage, known: list[int]) -> None:
         known = sorted(known + positions(self._background.follow_on, passage.lower))
         new = [
             span
             for span in find_exceptions(passage.text)
             if span.start in passage.own and not _any_between(known, span.start, span.stop - 1)
         ]
-        # The first tells what started a cascade, and the last what ended the job.
+        # The first exception started the cascade, and the last ended the job.
         half = _STRANGERS_KEPT // 2
         del new[half:-half]
-        self.evidence.strangers += (
-            Stranger(passage.place(span.start), passage.lower[span.start : span.stop])
+        self.evidence.unmatched += (
+            UnmatchedException(passage.place(span.start), passage.lower[span.start : span.stop])
             for span in new
         )
-        del self.evidence.strangers[half:-half]
+        del self.evidence.unmatched[half:-half]
 
 
 def _appearances(sign: Sign, suspects: set[Wording], passage: Passage) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from k2box.explain.report import Finding, Report
 from k2box.explain.rulebook import Kind, Rule, load_rulebook
-from k2box.explain.scan import Evidence, Hit, Stranger
+from k2box.explain.scan import Evidence, Hit, UnmatchedException
 
 # An error this many lines before another one was survived, and did not cause it.
 _SURVIVED_LINES = 5000
@@ -15,7 +15,7 @@ _CASCADE_LINES = 200
 
 
 def judge(logs: Sequence[Evidence]) -> Report:
-    hits = _ranked([hit for log in logs for hit in _standing(log, logs)], logs)
+    hits = _ranked([hit for log in logs for hit in _valid_hits(log, logs)], logs)
     findings: dict[str, Finding] = {}
     for hit in hits:
         findings.setdefault(hit.rule.id, _finding(hit.rule, hit))
@@ -29,14 +29,14 @@ def judge(logs: Sequence[Evidence]) -> Report:
         for hit in log.hits
         if hit.sign.kind is Kind.NOTE
     }
-    strangers = [log.strangers[0].place for log in logs if log.strangers]
-    first_error = "{0.file}:{0.line}: {0.text}".format(strangers[0]) if strangers else ""
+    unmatched = [log.unmatched[0].place for log in logs if log.unmatched]
+    first_error = "{0.file}:{0.line}: {0.text}".format(unmatched[0]) if unmatched else ""
     return Report((), tuple(notes.values()), first_error)
 
 
-def _standing(log: Evidence, logs: Sequence[Evidence]) -> list[Hit]:
+def _valid_hits(log: Evidence, logs: Sequence[Evidence]) -> list[Hit]:
     """The hits in one log that the rest of the evidence does not explain away."""
-    elsewhere = [s for other in logs if other is not log for s in other.strangers]
+    in_other_logs = [s for other in logs if other is not log for s in other.unmatched]
     failures = {
         hit.rule.id
         for other in logs
@@ -54,27 +54,27 @@ def _standing(log: Evidence, logs: Sequence[Evidence]) -> list[Hit]:
             return False
         if kind is Kind.SYMPTOM:
             earlier = [
-                s for s in log.strangers if s.place.offset < at and not _outlived(s, hit, log)
+                s for s in log.unmatched if s.place.offset < at and not _job_survived(s, hit, log)
             ]
             # If the job went on working after it, a later exception is what ended the job.
-            ending = [s for s in log.strangers if at < log.progress < s.place.offset]
-            return not _any_unrelated(earlier + ending + elsewhere, hit.rule)
+            ending = [s for s in log.unmatched if at < log.progress < s.place.offset]
+            return not _any_unrelated(earlier + ending + in_other_logs, hit.rule)
         if kind is Kind.HINT and (log.failure < 0 or log.progress > at):
             return False
-        later = [s for s in log.strangers if s.place.offset > at]
-        return not _any_unrelated(later + elsewhere, hit.rule)
+        later = [s for s in log.unmatched if s.place.offset > at]
+        return not _any_unrelated(later + in_other_logs, hit.rule)
 
     return [hit for hit in log.hits if stands(hit)]
 
 
-def _outlived(stranger: Stranger, hit: Hit, log: Evidence) -> bool:
+def _job_survived(exception: UnmatchedException, hit: Hit, log: Evidence) -> bool:
     """Whether the job worked on for long between the exception and the hit."""
-    far = hit.place.line - stranger.place.line > _CASCADE_LINES
-    return far and log.progress > stranger.place.offset
+    far = hit.place.line - exception.place.line > _CASCADE_LINES
+    return far and log.progress > exception.place.offset
 
 
-def _any_unrelated(strangers: list[Stranger], rule: Rule) -> bool:
-    return any(not any(topic in s.words for topic in rule.topics) for s in strangers)
+def _any_unrelated(unmatched: list[UnmatchedException], rule: Rule) -> bool:
+    return any(not any(topic in s.words for topic in rule.topics) for s in unmatched)
 
 
 def _settled(hit: Hit, hits: list[Hit]) -> bool:
@@ -92,7 +92,7 @@ def _ranked(hits: list[Hit], logs: Sequence[Evidence]) -> list[Hit]:
     hits = [hit for hit in hits if not _settled(hit, hits)]
 
     def strength(hit: Hit) -> Kind:
-        """A cause is as strong as its strongest sign, or as the strongest that it accounts for."""
+        """The strongest kind among the cause's own signs and those that it explains."""
         ids = {hit.rule.id, *(hit.rule.explains if hit.sign.kind <= Kind.WARNING else ())}
         return min(other.sign.kind for other in hits if other.rule.id in ids)
 

@@ -1,1 +1,1 @@
-"""Starting a command in an image: facts become a plan, which an adapter carries out."""
+"""Starting a command in an image: the plan, the preflight, and an adapter for each runtime."""

@@ -1,4 +1,4 @@
-"""The checks that need the GPU itself: run when an image first meets a node and its driver."""
+"""The checks that need the GPU itself: run once for each image, node and driver."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _ONE_GPU = ("gpu", "gpu-code", "swoosh", "gpu-kernels")
 def check_gpus_once(
     config_digest: str, host: Host, scratch: Path, start: Callable[[Sequence[str]], Invocation]
 ) -> list[Result]:
-    """Only a pass is remembered, so that a mended node needs nothing forgotten."""
+    """Cache only passes, so that a repaired node is checked again."""
     checks = (*_ONE_GPU, *(["ddp"] if len(host.gpus) > 1 else []))
     key = {
         "image": config_digest,

@@ -50,7 +50,7 @@ def read_workspace(request: Request, settings: Settings) -> Workspace:
     except FileNotFoundError:
         raise K2boxError("the working directory was removed", "Change to another.") from None
     root = icefall_root(workdir)
-    binds = [Bind(root or workdir), Bind(_as_the_shell_names(workdir))]
+    binds = [Bind(root or workdir), Bind(_logical_path(workdir))]
     for bind in (bind for text in settings.binds for bind in parse_binds(text)):
         if os.path.exists(bind.path):
             binds.append(bind)
@@ -62,8 +62,8 @@ def read_workspace(request: Request, settings: Settings) -> Workspace:
     return Workspace(workdir, plan_mounts([*binds, *request.binds]), root)
 
 
-def _as_the_shell_names(workdir: Path) -> Path:
-    """Manifests written with $PWD hold the path through any links."""
+def _logical_path(workdir: Path) -> Path:
+    """Keep $PWD's symbolic links: manifests that were written here contain them."""
     name = os.path.abspath(os.environ.get("PWD", workdir))
     return Path(name) if os.path.realpath(name) == str(workdir) else workdir
 
@@ -76,7 +76,7 @@ def read_host(request: Request, manifest: Manifest | None, renumbered: bool = Fa
     cards = tuple(str(n) if renumbered else gpu.cuda_name for n, gpu in enumerate(gpus))
     settings = {**(manifest.nccl if manifest else {}), **nccl_in_force(environ)}
     if len(gpus) > 1 and not _P2P_SETTINGS & set(settings) and not SYSTEM_FILE.exists():
-        # Nobody has decided for this node, and the image counts on NVLink.
+        # The node has no NCCL settings, and the image's assume NVLink.
         topology = local_topology()
         settings.update(nccl_settings(topology) if topology else {})
     return Host(

@@ -1,4 +1,4 @@
-"""The three habits of starting ranks, and what each needs from the launcher."""
+"""The launchers: spawn, task and torchrun."""
 
 from __future__ import annotations
 
@@ -52,16 +52,16 @@ def ranks_in_task(request: Request, gpus: int) -> int:
     return 1 if request.launcher == "task" else request.nproc_per_node or max(1, gpus)
 
 
-def rendezvous_env(request: Request, meet: Rendezvous, step: Step | None) -> dict[str, str]:
+def rendezvous_env(request: Request, rendezvous: Rendezvous, step: Step | None) -> dict[str, str]:
     step = step or _ONE_TASK
-    host = f"[{meet.address}]" if ":" in meet.address else meet.address
+    host = f"[{rendezvous.address}]" if ":" in rendezvous.address else rendezvous.address
     env = {
-        "MASTER_ADDR": meet.address,
-        "MASTER_PORT": str(meet.port),
+        "MASTER_ADDR": rendezvous.address,
+        "MASTER_PORT": str(rendezvous.port),
         # torch reads the path as it stands, without undoing percent escapes.
-        "K2BOX_INIT_METHOD": f"tcp://{host}:{meet.port}"
+        "K2BOX_INIT_METHOD": f"tcp://{host}:{rendezvous.port}"
         if step.nodes > 1
-        else f"file://{meet.file}",
+        else f"file://{rendezvous.file}",
     }
     if request.launcher == "task":
         env["RANK"], env["WORLD_SIZE"] = str(step.rank), str(step.tasks)
@@ -77,7 +77,11 @@ def card_env(request: Request, step: Step | None, cards: Sequence[str]) -> dict[
 
 
 def launched_command(
-    request: Request, meet: Rendezvous, step: Step | None, ranks: int, cards: Sequence[str] = ()
+    request: Request,
+    rendezvous: Rendezvous,
+    step: Step | None,
+    ranks: int,
+    cards: Sequence[str] = (),
 ) -> tuple[str, ...]:
     if request.launcher != "torchrun":
         return request.command
@@ -90,8 +94,8 @@ def launched_command(
         f"--nnodes={step.nodes}",
         f"--node_rank={step.node_rank}",
         f"--nproc_per_node={ranks}",
-        f"--master_addr={meet.address}",
-        f"--master_port={meet.port}",
+        f"--master_addr={rendezvous.address}",
+        f"--master_port={rendezvous.port}",
         *torchrun_tail(command),
     )
 

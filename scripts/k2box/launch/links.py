@@ -1,4 +1,4 @@
-"""Links and arguments that would lead nowhere in the container."""
+"""Links and arguments that point outside the container's mounts."""
 
 from __future__ import annotations
 

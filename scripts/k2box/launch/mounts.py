@@ -65,7 +65,7 @@ def plan_mounts(binds: Iterable[Bind]) -> tuple[Mount, ...]:
 
 
 def default_mounts() -> tuple[Mount, ...]:
-    """Folders that programs write to unasked. A container's own would take the files with it."""
+    """Mount the folders that programs write to by default, or their files would be lost."""
     folders = map(Path, ("/tmp", "/var/tmp", os.path.expanduser("~")))
     usable = (path for path in folders if path.is_absolute() and os.path.isdir(path))
     return plan_mounts(Bind(path) for path in usable if not hides_the_image(path))

@@ -1,4 +1,4 @@
-"""From a request and the facts to what must run. Nothing here touches the system."""
+"""Turns a request and the host's facts into a plan. Nothing here touches the system."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Plan:
 
 
 def make_plan(
-    request: Request, workspace: Workspace, host: Host, scratch: Path, meet: Rendezvous
+    request: Request, workspace: Workspace, host: Host, scratch: Path, rendezvous: Rendezvous
 ) -> Plan:
     ranks = ranks_in_task(request, len(host.gpus))
     defaults = {**host.nccl, **thread_settings(host.cpus, ranks, host.environ)}
@@ -61,7 +61,7 @@ def make_plan(
     env = {
         "K2BOX_SCRATCH": str(scratch),
         "TMPDIR": str(scratch) if len(bytes(scratch)) <= _LONGEST_TMPDIR else "/tmp",
-        **rendezvous_env(request, meet, host.step),
+        **rendezvous_env(request, rendezvous, host.step),
         **card_env(request, host.step, host.cards),
         **{name: value for name, value in defaults.items() if name not in host.environ},
         **request.env,
@@ -74,7 +74,7 @@ def make_plan(
         env["PYTHONPATH"] = python_path
     inherited = _inherited_names(request, host) - {*env, *_GPU_CHOICES}
     return Plan(
-        command=launched_command(request, meet, host.step, ranks, host.cards),
+        command=launched_command(request, rendezvous, host.step, ranks, host.cards),
         workdir=workspace.workdir,
         scratch=scratch,
         mounts=workspace.mounts,

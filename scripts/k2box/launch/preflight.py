@@ -51,7 +51,7 @@ def check_workspace(
     own_shm: bool = False,
     tasks: int = 1,
 ) -> Iterator[Result]:
-    """`also` is what the runtime mounts of its own accord, and `tasks` how many srun starts."""
+    """`also` is what the runtime mounts by default, and `tasks` how many srun starts."""
     shm = [] if own_shm else [Mount(SHM, SHM)]
     mounts = (*default_mounts(), *shm, *also, *workspace.mounts)
     yield from judge_launcher(request.command, request.launcher, tasks)
@@ -115,7 +115,7 @@ def check_node(
     size = request.shm_bytes or default_shm_bytes()
     shm = judge_shm(SharedMemory(size, size) if own_shm else shared_memory(), needed)
     yield Result(shm.status, shm.detail, "Leave out --shm-size, or raise it.") if own_shm else shm
-    # A low hard limit is nothing that the user can mend, and many jobs never reach it.
+    # The user cannot raise a hard limit, and many jobs never reach it.
     yield _at_most_a_warning(judge_open_files(limits.raised_open_files()))
     yield _at_most_a_warning(judge_memlock(limits.raised_locked_memory()))
     for reason in root.passed_over:

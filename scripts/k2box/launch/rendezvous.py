@@ -1,8 +1,8 @@
-"""How the tasks of one `srun` come to use one digest, one port and one scratch name.
+"""The rendezvous of one `srun`'s tasks: they share one digest, one port and one scratch name.
 
 Task 0 decides, and tells the others over TCP, which their ranks need anyway; a shared folder may
 be read-only, slow to show new files, or absent. The step's identity gives a few ports on which
-task 0 may be found. It speaks first, so nothing is ever sent to a port that another program has.
+task 0 may be found. It sends first, so nothing is ever sent to a port that another program has.
 """
 
 from __future__ import annotations
@@ -100,7 +100,7 @@ def _listen(step: Step) -> socket.socket:
                 dualstack_ipv6=both,
             )
     raise CheckFailed(
-        f"this step's tasks cannot meet: ports {candidate_ports(step)} are all taken",
+        f"the rendezvous has no port: ports {candidate_ports(step)} are all taken",
         "Start it again, and it will have others.",
     )
 

@@ -1,4 +1,4 @@
-"""`k2box run`: read the facts, plan, and see the command through."""
+"""`k2box run`: read the host's facts, plan, and supervise the command."""
 
 from __future__ import annotations
 
@@ -81,8 +81,8 @@ def _start(
         node = preflight.check_node(request, host, image.manifest, root, runtime.is_engine)
         preflight.enforce([*node, *files], quiet)
     folder = scratch.scratch_path(root.path, agreed.name)
-    meet = Rendezvous(address, agreed.port, folder / "init")
-    plan = make_plan(request, workspace, host, folder, meet)
+    endpoint = Rendezvous(address, agreed.port, folder / "init")
+    plan = make_plan(request, workspace, host, folder, endpoint)
     raise_limits()
 
     def helper(command: Sequence[str]) -> Invocation:

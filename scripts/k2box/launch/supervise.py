@@ -47,7 +47,7 @@ def supervise(invocation: Invocation, run_id: str, warning_signal: int | None = 
             invocation.argv[0],
             invocation.argv,
             invocation.environ,
-            setsid=nohup,  # an engine's client or torchrun would heed the shell's HUP all the same
+            setsid=nohup,  # an engine's client or torchrun would still act on the shell's HUP
             setsigmask=(),
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two
         )
@@ -74,7 +74,7 @@ def _terminal_sent_it(received: signal.struct_siginfo) -> bool:
 
 
 def _slurm_sent_it(received: signal.struct_siginfo) -> bool:
-    """To the command too. A second TERM would interrupt the handler that is saving."""
+    """Then the command has it too, and a second TERM would interrupt its handler."""
     if received.si_signo not in _ENDING or not signals_every_process():
         return False
     step = current_step(os.environ)  # a batch script can be signalled alone

@@ -23,7 +23,7 @@ Resolver = Callable[[Sequence[LockedFile]], list[LockedFile]]
 
 
 def is_protected(name: str) -> bool:
-    """These were built for each other."""
+    """Whether the package is part of the stack, whose versions must not change."""
     return name in ("torch", "torchaudio", "k2") or is_cuda_library(name)
 
 
@@ -101,7 +101,7 @@ class ExtrasLock:
         present: Sequence[LockedFile],
         keep: Sequence[LockedFile],
     ) -> list[LockedFile]:
-        # A pin of the stack's gives way only to a line of the user's own.
+        # Only the user's own line may override one of the stack's pins.
         own = {requirement.name for requirement in wanted}
         python, *pins = self._stack_wheels.request
         requirements = [pin for pin in pins if Requirement(pin).name not in own]

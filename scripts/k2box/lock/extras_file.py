@@ -63,7 +63,7 @@ def read_extras_file(path: Path) -> ExtrasFile:
 
 
 def _lines(path: Path, nesting_left: int) -> Iterator[tuple[str, str]]:
-    """Each line that says something, with its place, and with included files in their place."""
+    """Each line that is not empty, with its place, and with included files in their place."""
     joined = ""
     for number, part in enumerate([*read_text(path).split("\n"), ""], start=1):
         joined += part.removesuffix("\\")

@@ -1,4 +1,4 @@
-"""The lock file: sections of exact files, each with the request that it answers."""
+"""The lock file: sections of exact files, each with the request that it was resolved from."""
 
 from __future__ import annotations
 

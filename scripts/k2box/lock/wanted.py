@@ -105,7 +105,7 @@ def parse_requirement(text: str, source: object) -> Requirement:
 
 
 def stale_reason(key: Key, asked: tuple[str, ...], section: Section | None) -> str | None:
-    """Why a section does not answer its request; None if it does."""
+    """Why a section no longer matches its request; None if it does."""
     if section is None or not section.files:
         return "is not locked"
     if section.request != asked:

@@ -1,4 +1,4 @@
-"""What kind of place the checks are running in."""
+"""Whether this is a container, and which Python packages it has."""
 
 from __future__ import annotations
 

@@ -57,7 +57,7 @@ SBOM = Attachment("sbom", "application/vnd.cyclonedx+json", "sbom.cdx.json")
 
 
 def read_record(repository: Repository, config_digest: str) -> Record | None:
-    """The record stored for that digest, unless it speaks of another image."""
+    """The record stored for that digest, unless it describes another image."""
     content = RECORD.read(repository, config_digest)
     if content is None:
         return None

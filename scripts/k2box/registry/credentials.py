@@ -119,9 +119,9 @@ def _ask_helper(helper: str, server: str) -> Login | None:
         warn(f"cannot ask {program} for the login to {server}: {error}")
         return None
     if done.returncode:
-        complaint = (done.stdout + done.stderr).strip()
-        if "credentials not found" not in complaint:
-            warn(f"{program} gave no login for {server}: {redact(complaint)[:200]}")
+        message = (done.stdout + done.stderr).strip()
+        if "credentials not found" not in message:
+            warn(f"{program} gave no login for {server}: {redact(message)[:200]}")
         return None
     try:
         answer: Mapping[str, Any] = json.loads(done.stdout)

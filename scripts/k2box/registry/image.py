@@ -50,7 +50,7 @@ class Image:
             digest=digest,
             config_digest=config_digest,
             manifest=Manifest.from_labels(config.get("Labels")),
-            record=_if_it_vouches(record, config_digest),
+            record=_passing_record(record, config_digest),
             env={key: value for key, _, value in pairs},
         )
 
@@ -107,7 +107,7 @@ def read_description(path: Path, of_file: Path | None = None) -> Image:
         digest=table.text("digest", DIGEST, "sha256:<64 digits>"),
         config_digest=config_digest,
         manifest=Manifest.from_json(json.dumps(manifest), path) if manifest else None,
-        record=_if_it_vouches(
+        record=_passing_record(
             Record.from_json(json.dumps(record), path) if record else None, config_digest
         ),
         env=table.string_map("env"),
@@ -172,7 +172,7 @@ def require_tested(image: Image, asked_as: str, allow_untested: bool) -> None:
         )
 
 
-def _if_it_vouches(record: Record | None, config_digest: str) -> Record | None:
+def _passing_record(record: Record | None, config_digest: str) -> Record | None:
     return record if record and record.passed and record.config_digest == config_digest else None
 
 

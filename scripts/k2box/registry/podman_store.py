@@ -35,7 +35,7 @@ class StoredLayer:
     listing: Path
 
     def pieces(self, size: int) -> Iterator[bytes]:
-        """The layer's archive, in pieces of `size` bytes. Trust them only at the end."""
+        """The layer's archive, in pieces of `size` bytes. The digest is checked at the end."""
         checksum, pending = hashlib.sha256(), bytearray()
         with _reading():
             for part in self._parts():

@@ -26,7 +26,7 @@ def upload_from_podman(engine: Engine, image_id: str, repository: Repository, ta
     config, layers = stored_image(engine, image_id)
     blobs: dict[str, Descriptor] = {}
     to_send = {}
-    # The lowest layers are small, so little is left to travel once the last is compressed.
+    # The lowest layers are small, so little is left to upload once the last is compressed.
     for layer in reversed(layers):
         if (blob := _noted_blob(layer)) and repository.has(blob):
             blobs[layer.digest] = blob

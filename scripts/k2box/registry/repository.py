@@ -118,7 +118,7 @@ class Repository:
         return b"".join(self.stream(blob))
 
     def stream(self, blob: Descriptor) -> Iterator[bytes]:
-        """The blob in pieces, resumed after a broken connection. Trust them only at the end."""
+        """The blob in pieces, resumed if the connection breaks. Its digest is checked last."""
         checksum, received, stalls = hashlib.sha256(), 0, 0
         while received < blob.size:
             try:

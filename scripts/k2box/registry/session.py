@@ -93,7 +93,7 @@ class Session:
         return CheckFailed(f"cannot reach the registry {registry}", f"{cause}.", advice)
 
     def refusal(self, reply: HTTPResponse) -> CheckFailed:
-        registry, said = self.reference.registry, _complaint_in(reply)
+        registry, said = self.reference.registry, _error_message_in(reply)
         if reply.status not in (401, 403):
             return CheckFailed(
                 f"the registry {registry} answered {reply.status} {reply.reason}",
@@ -225,7 +225,7 @@ def _parameters_of(challenge: str) -> dict[str, str]:
     return {key.lower(): quoted or bare for key, quoted, bare in reversed(pairs)}
 
 
-def _complaint_in(reply: HTTPResponse) -> str:
+def _error_message_in(reply: HTTPResponse) -> str:
     try:
         errors = json.loads(reply.read(_MAX_REPLY_BYTES))["errors"]
         return f"It said: {'; '.join(str(error['message']) for error in errors)!r:.300}"

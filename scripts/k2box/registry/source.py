@@ -1,4 +1,4 @@
-"""An image on its way into a file, from a registry or from a local engine."""
+"""The interface to an image's layers, in a registry or in a local engine."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Source:
 
 
 class Origin(Protocol):
-    """Where one reference leads."""
+    """The registry or engine that holds one reference."""
 
     def digest(self) -> str:
         """What the reference's tag points to now."""

@@ -1,4 +1,4 @@
-"""Whom to trust for a registry, read from the places where the engines look."""
+"""A registry's certificates, read from the folders that the engines use."""
 
 from __future__ import annotations
 

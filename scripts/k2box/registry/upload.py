@@ -1,4 +1,4 @@
-"""Sending an image's layers: every core compresses one, while the ones before it travel."""
+"""Sending an image's layers: every core compresses one, while the ones before it are uploaded."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Telling sbatch's options from ours and from the image, and reading the few that we must."""
+"""Splits sbatch's options from k2box's and the image, and reads the few that k2box needs."""
 
 from __future__ import annotations
 

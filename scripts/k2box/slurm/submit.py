@@ -59,7 +59,7 @@ def submit(request: Request, options: Sequence[Option], only_print: bool) -> int
         print(script, end="")
         return 0
     try:
-        return _hand_over(sbatch, script, image, options)
+        return _call_sbatch(sbatch, script, image, options)
     except CheckFailed:
         if variables:
             variables.unlink()
@@ -88,7 +88,7 @@ def _prepare(request: Request, options: Sequence[Option]) -> tuple[Request, Imag
     )
     assert image.path
     if request.preflight:
-        # What can be known now must not be found after a night in the queue.
+        # Run the checks that need no node before the job is queued.
         apptainer = Apptainer.find() if runtime == "apptainer" else None
         also = own_mounts(apptainer.executable) if apptainer else []
         as_run = replace(request, command=with_interpreter(request.command))
@@ -147,7 +147,7 @@ def _without_current_job() -> dict[str, str]:
     }
 
 
-def _hand_over(sbatch: str, script: str, image: Image, options: Sequence[Option]) -> int:
+def _call_sbatch(sbatch: str, script: str, image: Image, options: Sequence[Option]) -> int:
     names = {each.name for each in options}
     # Again on the command line, since SBATCH_ variables would win over the script's lines.
     environ, left_out = _without_current_job(), ["--quiet"]

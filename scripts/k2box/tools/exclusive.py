@@ -1,4 +1,4 @@
-"""Makes two k2box processes take turns."""
+"""File locks between k2box processes."""
 
 from __future__ import annotations
 

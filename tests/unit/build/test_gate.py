@@ -37,14 +37,14 @@ def test_a_record_holds_until_the_suite_or_the_device_changes(record_of, tmp_pat
     assert record.passed and "not run on a GPU" in record.to_json()
     assert not replace(record, manifest=plan_image(TARGET, None).manifest).passed
 
-    assert gate.still_holds(record, SUBJECT)
-    assert not gate.still_holds(record, replace(SUBJECT, device="NVIDIA A40"))
+    assert gate.is_current(record, SUBJECT)
+    assert not gate.is_current(record, replace(SUBJECT, device="NVIDIA A40"))
     on_gpu = replace(record, device="NVIDIA A40")
-    assert not gate.still_holds(on_gpu, replace(SUBJECT, device="2 x NVIDIA A40"))
+    assert not gate.is_current(on_gpu, replace(SUBJECT, device="2 x NVIDIA A40"))
     assert record.is_weaker_than(on_gpu) and not on_gpu.is_weaker_than(record)
     assert not record.is_weaker_than(replace(on_gpu, gate="an earlier suite"))
     (tmp_path / "test_new.py").touch()
-    assert not gate.still_holds(record, SUBJECT)
+    assert not gate.is_current(record, SUBJECT)
 
 
 @pytest.mark.parametrize("source", [PASS + FAIL, SKIP, PASS + "def test_x(): pytest.exit('ended')"])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from k2box.checks.report import fit_to_paste, one_line, row
+from k2box.checks.report import one_line, row, sanitized
 from k2box.checks.result import FAIL, PASS, SKIP, WARN, Result
 
 
@@ -22,16 +22,16 @@ def test_a_row_keeps_its_column():
 
 @pytest.mark.parametrize("name", ["AWS_SECRET_ACCESS_KEY", "WANDB_API_KEY", "SLURM_JWT", "db_pass"])
 def test_a_secret_is_hidden_wherever_it_shows(name):
-    assert fit_to_paste("bad login 'swordfish'", {name: "swordfish"}) == "bad login '<hidden>'"
+    assert sanitized("bad login 'swordfish'", {name: "swordfish"}) == "bad login '<hidden>'"
 
 
 def test_ordinary_settings_stay():
     text = "NCCL_P2P_LEVEL=NVL from /etc/nccl.conf; write KEY=VALUE lines in /exp/lang"
-    assert fit_to_paste(text, {"KEYBOARD": "nccl.conf", "TOKENS_DIR": "/exp/lang"}) == text
+    assert sanitized(text, {"KEYBOARD": "nccl.conf", "TOKENS_DIR": "/exp/lang"}) == text
 
 
 @given(st.text(st.characters()))
 def test_any_text_comes_out_safe_for_a_terminal(text):
-    cleaned = fit_to_paste(text, {})
+    cleaned = sanitized(text, {})
     cleaned.encode()
     assert not set(cleaned) & set("\x1b\x9b\x07\r\0")

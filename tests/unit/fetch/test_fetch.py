@@ -63,7 +63,7 @@ def test_a_wrong_hash_names_the_file(file, project):
 
 @pytest.mark.parametrize("file", ["conda"], indirect=True)
 class TestDamage:
-    def test_a_damaged_cache_mends_itself(self, file):
+    def test_a_damaged_file_is_fetched_again(self, file):
         write(path_of(file), b"damaged")
         fetch([file])
         assert path_of(file).stat().st_size == file.size
@@ -83,3 +83,11 @@ class TestDamage:
         use_mirror(monkeypatch, closed_url)
         with pytest.raises(CheckFailed, match="K2BOX_CONDA_MIRROR"):
             fetch([file])
+
+    def test_only_a_dropped_connection_is_tried_again(self, file, mirror):
+        for cut, attempts in ((True, 3), (False, 1)):
+            mirror.cut = cut
+            mirror.requests.clear()
+            with pytest.raises(CheckFailed):
+                fetch([replace(file, sha256="0" * 64)])
+            assert len(mirror.requests) == attempts

@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -IS
-"""Drain this node if its scratch or a GPU is broken, and undo that once it is mended.
+"""Drain this node if its scratch or a GPU is broken, and undo that once it is repaired.
 
 Installed by k2box's slurm_hooks role. Usage: node-check PATH_OF_SCONTROL
 """
@@ -30,7 +30,7 @@ SCONTROL_DEADLINE_SECONDS = 5
 
 
 def hidden_from_root(path: str, on_own_disk: bool) -> str:
-    """Faults that `k2box doctor` cannot meet when root runs it."""
+    """Faults that `k2box doctor` cannot see when root runs it."""
     if on_own_disk and not os.path.ismount(path):
         return f"scratch: its disk is not mounted at {path}"
     if os.path.isdir(path) and not os.stat(path).st_mode & (stat.S_IXGRP | stat.S_IXOTH):

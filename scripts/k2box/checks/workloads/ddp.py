@@ -45,7 +45,7 @@ def check(request: Request) -> Result:
     )
     if place.backend != "nccl" or limit not in ("NVL", "off") or not request.p2p_trial:
         return Result(PASS, detail)
-    if (pcie := judge_pcie()).status == WARN:  # no need to provoke a hang that is foreseen
+    if (pcie := judge_pcie()).status == WARN:  # do not provoke a hang that is already predicted
         return Result(PASS, f"{detail}\nkeep the cautious setting: {pcie.detail}")
     finding, fix = ladder.try_lifting(retry, limit, bandwidth)
     return Result(PASS, f"{detail}\n{finding}", fix)

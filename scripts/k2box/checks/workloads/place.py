@@ -1,4 +1,4 @@
-"""Where a workload runs, and where it may write."""
+"""The devices that a workload runs on, and its scratch folder."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import argparse
 import json
 import signal
 
-from k2box.cli.image_options import add_contents, add_target, user_path
+from k2box.cli.image_options import add_bundle, add_contents, add_target
 from k2box.engines import CHOICES
 
 
@@ -18,12 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_contents(parser)
     parser.add_argument("--engine", help=f"{', '.join(CHOICES)}; default: the first that works")
     parser.add_argument("--name", default="k2box", help="the name before the colon in its tags")
-    parser.add_argument(
-        "--bundle",
-        type=user_path,
-        metavar="FILE",
-        help="take the inputs from `k2box bundle`'s file",
-    )
+    add_bundle(parser)
     parser.add_argument(
         "--no-cache", action="store_true", help="build every layer and the stack's wheels anew"
     )

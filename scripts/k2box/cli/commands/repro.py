@@ -8,16 +8,21 @@ from __future__ import annotations
 
 import argparse
 
-from k2box.cli.image_options import add_target
+from k2box.cli.image_options import add_bundle, add_target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_target(parser)
+    add_bundle(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from k2box.build.bundle import load_bundle
     from k2box.build.repro import check_reproducible
     from k2box.build.target import choose_target
 
-    print(f"Both builds gave {check_reproducible(choose_target(args.gpu, args.stack))}")
+    target = choose_target(args.gpu, args.stack)
+    if args.bundle:
+        load_bundle(args.bundle)
+    print(f"Both builds gave {check_reproducible(target)}")
     return 0

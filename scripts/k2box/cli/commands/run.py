@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--print",
         choices=("docker", "compose", "kubernetes", "pyxis"),
         type=str.lower,
-        help="show the same settings for use elsewhere, and run nothing",
+        help="print the same settings in this output format, and run nothing",
     )
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 import re
 
-from k2box.checks.report import fit_to_paste
+from k2box.checks.report import sanitized
 from k2box.errors import CheckFailed, K2boxError
 from k2box.node.surroundings import in_container
 from k2box.ranks.dump import dump_all, from_json, to_json
@@ -52,5 +52,5 @@ def run(args: argparse.Namespace) -> int:
             "Run this on the job's node, as its user; or name a Slurm job with --job ID.",
             _HIDDEN_IN_CONTAINER if in_container() else "",
         )
-    print(fit_to_paste(render(dumps)))
+    print(sanitized(render(dumps)))
     return int(any(dump.error for dump in dumps))

@@ -1,4 +1,4 @@
-"""`k2box run --print`: the same settings, for a place where k2box does not start the command."""
+"""`k2box run --print`: the same settings, in an output format for another launcher."""
 
 from __future__ import annotations
 
@@ -67,8 +67,8 @@ def _carried_over(request: Request) -> dict[str, str]:
         for name, value in environ.items()
         if _ONLY_IF_ASKED.search(name) or redact(value) != value
     }
-    unasked = withheld.difference(request.env, request.passed_env)
-    if names := sorted(name for name in unasked if name.startswith(("K2_", "LHOTSE_"))):
+    left_out = withheld.difference(request.env, request.passed_env)
+    if names := sorted(name for name in left_out if name.startswith(("K2_", "LHOTSE_"))):
         say(f"left out: {', '.join(names)}. To pass one on, add --env {names[0]}")
     return {name: value for name, value in environ.items() if name not in withheld}
 

@@ -68,7 +68,7 @@ def _is_limited_root() -> bool:
 
 
 def own_mounts(executable: str) -> list[Mount]:
-    """What Apptainer mounts unasked, as far as can be told without starting it."""
+    """Apptainer's default mounts, as far as its settings show them."""
     name = _flavour(executable)
     specifications = ["/tmp", "/var/tmp", os.path.expanduser("~")]
     for variable in ("BIND", "BINDPATH"):

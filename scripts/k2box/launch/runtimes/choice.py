@@ -36,7 +36,7 @@ class Runtime:
         return self.name not in FORMS
 
     def current_digest(self, request: Request, settings: Settings) -> str:
-        """Empty where there is nothing that could move between two tasks."""
+        """Empty for a file or a local image, which have no tag that could move."""
         if self.held or is_image_file(request.image):
             return ""
         if self.is_engine:
