@@ -11,7 +11,7 @@ from pathlib import Path
 from k2box.errors import CheckFailed
 from recipes.steps import Check
 
-MAX_WER = 10.0
+MAX_WER = 20.0  # one word of the small test sets is over 2%; a broken step gives about 100%
 
 
 def wrote(*patterns: str) -> Check:

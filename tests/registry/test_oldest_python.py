@@ -11,7 +11,8 @@ IMPORT_ALL = """
 import importlib, pathlib, sys
 assert sys.version_info[:2] == (3, 9)
 sys.path.insert(0, "lib")
-left_out = ("build", "fetch", "lock", "tools", "__main__", "checks.workloads", "checks.packages", "sph2")
+left_out = ("build", "fetch", "lock", "tools", "__main__")
+left_out += ("checks.workloads", "checks.packages", "sph2pipe")
 for file in pathlib.Path("lib/k2box").rglob("*.py"):
     name = ".".join(file.with_suffix("").parts[1:])
     if not name.removeprefix("k2box.").startswith(left_out):

@@ -24,10 +24,17 @@ _PRECISIONS = {
 }
 
 
+class _Masking(nn.Module):  # type: ignore[misc]
+    """Exports as a Cast node, as zipformer's masks do. Some fp16 converters get that wrong."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x * (x > 0).to(x.dtype)
+
+
 def check(request: Request) -> Result:
     folder = new_folder()
     torch.manual_seed(0)
-    layers = [nn.Conv1d(8, 8, 3, padding=1), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.Tanh()]
+    layers = [nn.Conv1d(8, 8, 3, padding=1), _Masking(), nn.Linear(_WIDTH, _WIDTH), nn.Tanh()]
     model = nn.Sequential(*layers).eval().requires_grad_(False)
     example, other = torch.randn(1, 8, _WIDTH), torch.randn(3, 8, _WIDTH)
     errors = {}
