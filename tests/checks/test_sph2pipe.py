@@ -13,6 +13,7 @@ SAMPLES = {
     "-f wav -c 1 -t 0.99975:5 two.sph": [7998, 7999],
     "-f wav -p -t 6.25e-05:0.00025 shorten.sph": [1, 2, 3],
 }
+COMPANDED = {law: f"-f wav -p {law}.sph" for law in ("ulaw", "alaw")}
 ERRORS = {
     "-f wav -c 3 two.sph": "it has 2 channel(s)",
     "-f wav -t 2: two.sph": "the part starts at sample 16000, and ends at 8000",
@@ -28,7 +29,7 @@ ERRORS = {
 def outcomes(engine, image, tmp_path_factory):
     box = Box(engine, image, tmp_path_factory.mktemp("spheres"))
     box.add(Path(__file__).parent / "payloads/spheres.py")
-    done = box.run("python", "spheres.py", *SAMPLES, *ERRORS)
+    done = box.run("python", "spheres.py", *SAMPLES, *COMPANDED.values(), *ERRORS)
     assert done.returncode == 0, done.log
     return json.loads(done.stdout)
 
@@ -36,6 +37,11 @@ def outcomes(engine, image, tmp_path_factory):
 @pytest.mark.parametrize("line", SAMPLES)
 def test_samples(outcomes, line):
     assert outcomes[line] == SAMPLES[line]
+
+
+@pytest.mark.parametrize("law", COMPANDED)
+def test_companded_samples_are_those_of_libsndfile(outcomes, law):
+    assert outcomes[COMPANDED[law]] == outcomes[f"libsndfile {law}"]
 
 
 @pytest.mark.parametrize("line", ERRORS)

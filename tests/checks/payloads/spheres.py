@@ -18,6 +18,9 @@ Path("cut.sph").write_bytes(Path("two.sph").read_bytes()[:5000])
 Path("text.sph").write_text("not audio")
 
 outcomes = {}
+for law in ("ulaw", "alaw"):
+    soundfile.write(f"{law}.sph", (ramp - 4000) * 8, 8000, format="NIST", subtype=law)
+    outcomes[f"libsndfile {law}"] = soundfile.read(f"{law}.sph", dtype="int16")[0].tolist()
 for line in sys.argv[1:]:
     done = subprocess.run(["sph2pipe", *line.split()], capture_output=True)
     if done.returncode:
