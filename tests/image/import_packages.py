@@ -23,10 +23,16 @@ imported, failed = [], {}
 for distribution in sorted(modules, key=lambda name: (name not in ("setuptools", "torch"), name)):
     public = {name for name in modules[distribution] if name.isidentifier() and name[0] != "_"}
     own = re.sub(r"[-.]", "_", distribution).lower()
+    incomplete = {}
     for module in [own] if own in public else sorted(public - {"test", "tests", "examples"}):
         try:
             importlib.import_module(module)
             imported.append(module)
+        except ModuleNotFoundError as error:
+            incomplete[module] = repr(error)
         except Exception as error:
             failed[module] = repr(error)
+    # A package with no main module may hold optional ones, as espnet_tts_frontend does.
+    if not public.intersection(imported):
+        failed.update(incomplete)
 print(json.dumps({"imported": imported, "failed": failed}))

@@ -41,7 +41,8 @@ def test_gpu_code(container, manifest, record_property):
 
 def test_imports(container, record_property):
     script = Path(__file__).with_name("import_packages.py").read_text()
-    done = container.run("cd /tmp && python -c %s", script)
+    # deepspeed makes a cache folder as it loads, and `k2box run` gives it a place to.
+    done = container.run("cd /tmp && HOME=/tmp python -c %s", script)
     assert done.rc == 0, done.stderr
     outcome = json.loads(done.stdout.splitlines()[-1])
     assert outcome["failed"] == {}
