@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -48,10 +49,13 @@ def low_wer(output: str, folder: Path) -> str:
     return f"WER {worst:g}%"
 
 
-def same_words(sounds: Sequence[str], recogs: str, *, initials: bool = False) -> Check:
+def same_words(
+    sounds: Sequence[str], recogs: str, *, initials: bool = False, repeats: bool = False
+) -> Check:
     """An inference script prints each file's words as decode.py wrote them to `recogs`.
 
     With `initials` it prints tokens, which in yesno are the words' first letters.
+    With `repeats` it may print a word twice in a row.
     """
 
     def check(output: str, folder: Path) -> str:
@@ -61,8 +65,10 @@ def same_words(sounds: Sequence[str], recogs: str, *, initials: bool = False) ->
             if not hypothesis:
                 raise CheckFailed(f"{recogs} holds no words for {sound}")
             expected = [word[0] if initials else word for word in ast.literal_eval(hypothesis[1])]
-            printed = re.findall(rf"{re.escape(sound)}:?\n(?:.* INFO \[\S+\] )?(.*)", output)
+            printed = re.findall(rf"{re.escape(sound)}:?\n(?=(?:.* INFO \[\S+\] )?(.*))", output)
             words = printed[-1].upper().split() if printed else []
+            if repeats:
+                words = [word for word, _ in itertools.groupby(words)]
             if words != expected:
                 raise CheckFailed(f"{sound} gave {words}, but the checkpoint gave {expected}")
         return "the checkpoint's words"

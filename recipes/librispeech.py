@@ -184,10 +184,10 @@ def streaming() -> list[Step]:
     ):
         add(name, f"./zipformer/{script} {trained}", wrote(*files), "train")
 
-    def infer(name: str, command: str, export: str) -> None:
+    def infer(name: str, command: str, export: str, repeats: bool = False) -> None:
         is_ctc = export.endswith("ctc")
         method = "ctc-greedy-search" if is_ctc else "greedy_search"
-        check = same_words(SOUNDS[:1], f"{exp}/{method}/recogs-*")
+        check = same_words(SOUNDS[:1], f"{exp}/{method}/recogs-*", repeats=repeats)
         decode = "ctc_decode" if is_ctc else "decode"
         add(name, f"./zipformer/{command} {SOUNDS[0]}", check, export, decode)
 
@@ -198,7 +198,8 @@ def streaming() -> list[Step]:
         infer(f"onnx_pretrained/{precision}", command, "export-onnx")
         file = f"{exp}/ctc-{suffix}.{ending}"
         command = f"onnx_pretrained-streaming-ctc.py --model-filename {file} {TOKENS}"
-        infer(f"onnx_pretrained_ctc/{precision}", command, "export-onnx-ctc")
+        # The script merges repeated tokens only within a chunk.
+        infer(f"onnx_pretrained_ctc/{precision}", command, "export-onnx-ctc", repeats=True)
     options = f"--nn-model {exp}/ctc-{suffix}.onnx --HLG {LANG}/HLG.fst {WORDS}"
     command = f"onnx_pretrained_ctc_HLG_streaming.py {options}"
     infer("onnx_pretrained_ctc_HLG", command, "export-onnx-ctc")

@@ -138,7 +138,7 @@ def librispeech_lm(vocabulary: Sequence[str], sentences: Sequence[Sequence[str]]
 def small_parts(vocabulary: Sequence[str]) -> dict[str, list[list[str]]]:
     return {
         "train": [*common_sentences(vocabulary, 12), *rare_sentences(vocabulary, 32)],
-        "dev": common_sentences(vocabulary, 6),
+        "dev": common_sentences(vocabulary, 12),  # at least one for each of lhotse's 10 buckets
         "test": common_sentences(vocabulary, 6),
     }
 
@@ -158,9 +158,9 @@ def commonvoice() -> None:
 
 def aishell() -> None:
     folder = DOWNLOAD / "aishell"
-    characters = [chr(0x4E00 + 37 * number) for number in range(300)]
+    characters = [chr(0x4E00 + 20 * number) for number in range(800)]
     colours = [f"{colour}色" for colour in "红绿蓝黑白粉金棕"]
-    vocabulary = make_vocabulary(colours, characters, 2)
+    vocabulary = make_vocabulary(colours, characters, 5)
     transcripts = []
     for part, sentences in small_parts(vocabulary).items():
         for number, words in enumerate(sentences):

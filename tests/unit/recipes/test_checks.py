@@ -61,13 +61,19 @@ def same_words(tmp_path):
 
 @pytest.mark.parametrize(
     "output",
-    ["x/a.wav:\nRED BLUE\n", "12:00 INFO [p.py:1] x/a.wav\n12:00 INFO [p.py:2] red blue\n"],
+    [
+        "x/a.wav:\nRED BLUE\n",
+        "Reading x/a.wav\n12:00 INFO [p.py:1] x/a.wav\n12:00 INFO [p.py:2] red blue\n",
+    ],
 )
 def test_the_checkpoints_words_pass(same_words, output):
     assert same_words("x/a.wav", output) == "the checkpoint's words"
 
 
-@pytest.mark.parametrize("output", ["", "x/a.wav:\n\n", "x/a.wav:\nBLUE RED\n", "x/a.wav:\nNO\n"])
+@pytest.mark.parametrize(
+    "output",
+    ["", "x/a.wav:\n\n", "x/a.wav:\nBLUE RED\n", "x/a.wav:\nNO\n", "x/a.wav:\nRED RED BLUE\n"],
+)
 def test_other_words_fail(same_words, output):
     with pytest.raises(CheckFailed, match="but the checkpoint gave"):
         same_words("x/a.wav", output)
