@@ -135,9 +135,9 @@ def librispeech_lm(vocabulary: Sequence[str], sentences: Sequence[Sequence[str]]
         path.unlink()
 
 
-def small_parts(vocabulary: Sequence[str]) -> dict[str, list[list[str]]]:
+def small_parts(vocabulary: Sequence[str], length: int = 32) -> dict[str, list[list[str]]]:
     return {
-        "train": [*common_sentences(vocabulary, 12), *rare_sentences(vocabulary, 32)],
+        "train": [*common_sentences(vocabulary, 12), *rare_sentences(vocabulary, length)],
         "dev": common_sentences(vocabulary, 12),  # at least one for each of lhotse's 10 buckets
         "test": common_sentences(vocabulary, 6),
     }
@@ -162,7 +162,8 @@ def aishell() -> None:
     colours = [f"{colour}色" for colour in "红绿蓝黑白粉金棕"]
     vocabulary = make_vocabulary(colours, characters, 5)
     transcripts = []
-    for part, sentences in small_parts(vocabulary).items():
+    # Long sentences give sentencepiece too few whole characters for 500 byte-level pieces.
+    for part, sentences in small_parts(vocabulary, length=1).items():
         for number, words in enumerate(sentences):
             name = f"{part}W{number:04}"
             speak(folder / f"data_aishell/wav/{part}/S1/{name}.wav", words, vocabulary)
