@@ -113,6 +113,20 @@ def test_a_squashfs_for_enroot_holds_the_environment_and_the_command(user, relay
     assert user.cached_files() == ["image.sqsh", "image.sqsh.json"]
 
 
+def test_a_file_that_mksquashfs_damaged_is_not_cached(user, relay):
+    programs = (Path(user.env["PATH"].split(os.pathsep)[0]) / "apptainer").resolve().parent
+    (user.home / "unsquashfs").symlink_to(programs / "unsquashfs")
+    (user.home / "mksquashfs").write_text(
+        f'#!/bin/sh\n{programs}/mksquashfs "$@" || exit\n'
+        '[ ! -f "$2" ] || dd if=/dev/zero of="$2" bs=512 seek=1 count=64 conv=notrunc\n'
+    )
+    (user.home / "mksquashfs").chmod(0o755)
+    user.env.update(PATH=f"{user.home}{os.pathsep}{os.defpath}", K2BOX_HOME=str(user.home))
+    refused = user.k2box("pull", f"{relay.name}:a40", "--format", "sqsh", status=1)
+    assert "cannot be read back" in refused.stderr
+    assert user.cached_files() == []
+
+
 def test_eight_ranks_cause_one_download(user, relay, large_layer):
     def hold_back_until_all_have_missed_the_cache(request):
         if request.path.endswith(large_layer):

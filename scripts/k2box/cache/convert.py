@@ -70,11 +70,14 @@ class Converter:
             *("-Xcompression-level", _COMPRESSION_LEVELS[self._compression]),
             *("-processors", str(min(len(os.sched_getaffinity(0)), _MAX_PROCESSORS))),
             *("-mem", _MEMORY),
+            # mksquashfs 4.7 can damage a file in either of these, and still report success.
+            *("-no-duplicates", "-no-sparse"),
             *("-all-root", "-no-xattrs", "-noappend", "-no-progress", "-exit-on-error"),
         ]
         if self._mksquashfs.reads_tar:
             options += ["-tar", "-root-mode", "755", "-default-mode", "755"]
             _feed(layers, [program, "-", squashfs.name, *options], work_dir)
+            self._mksquashfs.read_back(squashfs)
         else:
             _feed(
                 layers, ["/bin/sh", "-c", "umask 022; mkdir root && tar -xpf - -C root"], work_dir

@@ -70,6 +70,17 @@ class Mksquashfs:
             has_zstd="zstd" in compressors,
         )
 
+    def read_back(self, squashfs: Path) -> None:
+        """Decompress every file. Only the unsquashfs of the same release surely has -pf."""
+        reader = Path(self.executable).with_name("unsquashfs")
+        command = [str(reader), "-pf", "-", str(squashfs)]
+        quiet = subprocess.DEVNULL
+        if reader.exists() and subprocess.call(command, stdout=quiet, stderr=quiet):
+            raise CheckFailed(
+                f"{self.executable} wrote a file that cannot be read back",
+                "Put another release of Apptainer or squashfs-tools on PATH, and try again.",
+            )
+
 
 def run_in(work_dir: Path, command: list[str], env: dict[str, str] | None = None) -> None:
     done = subprocess.run(
