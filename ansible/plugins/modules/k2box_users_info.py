@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -21,8 +20,10 @@ def processes_using(programs: list[str]) -> Iterator[str]:
         words = processes.read(pid, "cmdline").split("\0")
         # A script comes after its interpreter and that one's options.
         paths = [os.path.realpath(word) for word in words[:3] if word.startswith("/usr/local/bin/")]
-        with contextlib.suppress(OSError):
+        try:
             paths.append(os.readlink(f"{processes.PROC}/{pid}/exe"))
+        except OSError:  # a user namespace can hide it, but Apptainer names its processes
+            paths += [FOLDERS["apptainer"]] if words[0].startswith("Apptainer ") else []
         is_node_check = words[3:4] == ["doctor"]
         if not is_node_check and any(path.startswith(folders) for path in (*words[:3], *paths)):
             yield f"process {pid}"
