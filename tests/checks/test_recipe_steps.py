@@ -23,7 +23,8 @@ def unfixed(engine, image, tmp_path_factory):
     for backport in target.stack.backports.values():
         fetch([wheels[backport.package]], target.stack.python)
         with zipfile.ZipFile(path_of(wheels[backport.package])) as wheel:
-            original = Path(wheel.extract(backport.file, box.folder / "shipped"))
+            (member,) = (name for name in wheel.namelist() if name.endswith(backport.file))
+            original = Path(wheel.extract(member, box.folder / "shipped"))
         flags.append(mount_flag(original, SITE_PACKAGES / backport.file, read_only=True))
     removal = f"rm {SITE_PACKAGES}/torchaudio/lib/libtorchaudio_ffmpeg.so /usr/local/bin/sph2pipe"
     return box.doctor(

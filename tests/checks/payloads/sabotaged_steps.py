@@ -17,7 +17,7 @@ def unguarded_properties(fsa):
     return properties(fsa)
 
 
-kaldifeat.Fbank.forward = lambda self, samples: fbank(self, samples * 32768)
+kaldifeat.Fbank.forward = lambda self, samples, **more: fbank(self, samples * 32768, **more)
 k2.Fsa.properties = property(unguarded_properties)
 k2.intersect_dense = lambda graphs, frames, output_beam: intersect_dense(graphs, frames, 0.5)
 k2.RnntDecodingStreams.advance = lambda self, scores: advance(self, scores.roll(1, dims=1))
