@@ -3,8 +3,12 @@
 import pytest
 from tests.cluster.helpers import eventually
 
-# It calls programs that it has not read from the image before.
-SAVES = "trap 'sleep 1; stat --format=saved /version; exit 0' TERM; echo ready; sleep 600 & wait"
+# It calls programs that it has not read from the image before. TERM may reach `sleep` first,
+# and without the loop the shell would then end before its own TERM came.
+SAVES = (
+    "trap 'sleep 1; stat --format=saved /version; exit 0' TERM; echo ready;"
+    " while :; do sleep 600 & wait; done"
+)
 
 
 @pytest.fixture(params=["linuxproc", pytest.param("cgroup", marks=pytest.mark.slow)])
