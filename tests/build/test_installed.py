@@ -76,7 +76,8 @@ def test_the_lines_in_the_docs(checkout, installer, tmp_path):
     (tmp_path / "k2box").symlink_to(checkout)
     python = tmp_path / "environment/bin/python"
     run(*UV, "venv", "--python", sys.executable, tmp_path / "environment")
-    environment = {**pip_environment(), "VIRTUAL_ENV": tmp_path / "environment"}
+    # `python -m uv` prefers its own Python to VIRTUAL_ENV, and would uninstall the tests' k2box.
+    environment = {**pip_environment(), "UV_PYTHON": python}
     for line in lines:
         run(*UV, "pip", "uninstall", "k2box", env=environment)
         if installer != "uv":  # again for each line, since the build extra upgrades pip
