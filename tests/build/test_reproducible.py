@@ -12,7 +12,6 @@ from k2box.build.layers import Text
 from k2box.build.plan import Recipe
 from k2box.build.repro import differing_files
 from k2box.build.target import choose_target
-from k2box.engines.flags import limit_flags
 from k2box.host_programs import ensure_program
 from k2box.tools.install import ensure_engine
 
@@ -28,7 +27,10 @@ def digest():
 def test_the_other_builder_brings_out_the_date_the_host_and_the_cores(digest, tmp_path):
     """useradd leaves the day in /etc/shadow, as Debian's packages do without install-debs."""
     podman = ensure_engine("locked")
-    steps = "useradd someone && date +%F >/date && uname -n >/host && nproc >/cores && touch /same"
+    steps = (
+        "useradd someone && date +%F >/date && uname -n >/host && nproc >/cores && touch /same && "
+        f"if grep -qx {other_builder.HOST_NAME} /host; then chmod 600 /etc/issue; touch /extra; fi"
+    )
     dockerfile = Text(f"FROM {digest} AS probe\nUSER 0\nRUN {steps}\n".encode())
     recipe = Recipe("probe", "", dockerfile, {"steps": {"none": Text(b"")}})
     usual = builder.build(podman, recipe, use_cache=False)
@@ -39,7 +41,8 @@ def test_the_other_builder_brings_out_the_date_the_host_and_the_cores(digest, tm
         seen = podman.call(*isolated_run(podman), other, "cat", "/host", "/cores").split()
     finally:
         podman.call("rmi", "--no-prune", usual, other)
-    assert {"/etc/shadow", "/date", "/host"} <= differing and "/same" not in differing
+    assert {"/etc/shadow", "/date", "/host", "/etc/issue", "/extra"} <= differing
+    assert not {"/same", "/etc/passwd", "/etc/nccl.conf"} & differing
     assert seen == [other_builder.HOST_NAME, "1"]
 
 
@@ -48,30 +51,6 @@ def test_git_lfs_settings_are_in_order(engine, digest):
     listing = engine.call(*isolated_run(engine), digest, "git", "config", "--system", "--list")
     settings = listing.splitlines()
     assert "filter.lfs.clean=git-lfs clean -- %f" in settings and settings == sorted(settings)
-
-
-def test_differing_files_are_listed(engine, image, name):
-    change = "echo changed >>/etc/nccl.conf && chmod 600 /etc/issue && touch /tmp/left"
-    engine.call(
-        "run",
-        f"--name={name}",
-        "--user=0",
-        "--network=none",
-        *limit_flags(engine.name),
-        image,
-        "sh",
-        "-c",
-        change,
-    )
-    try:
-        engine.call("commit", name, f"{name}:changed")
-    finally:
-        engine.call("rm", name)
-    assert differing_files(engine, image, f"{name}:changed") == [
-        "/etc/issue",
-        "/etc/nccl.conf",
-        "/tmp/left",
-    ]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="a network namespace for Podman needs root")
