@@ -50,7 +50,7 @@ def check(request: Request) -> Result:
 
 def _require_guard(graph: k2.Fsa) -> None:
     """k2 caches what it knows of the labels, so it must notice an in-place edit."""
-    graph.labels = graph.labels.clone()
+    language.drop_disambiguation_tokens(graph)
     for edited in (graph.clone(), graph):
         edited.labels[0] += 1
         try:

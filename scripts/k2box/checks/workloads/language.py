@@ -69,7 +69,7 @@ class Language:
     def lg(self) -> k2.Fsa:
         graph = k2.compose(k2.arc_sort(self.lexicon()), k2.arc_sort(self.grammar()))
         graph = k2.connect(k2.determinize(k2.connect(graph)))
-        graph.labels = graph.labels.masked_fill(graph.labels >= TOKENS, 0)
+        drop_disambiguation_tokens(graph)
         graph = k2.connect(k2.remove_epsilon(graph))
         graph.aux_labels = graph.aux_labels.remove_values_eq(0)
         return self._saved_and_loaded(k2.arc_sort(graph))
@@ -81,6 +81,11 @@ class Language:
     def _saved_and_loaded(self, graph: k2.Fsa) -> k2.Fsa:
         torch.save(graph.as_dict(), self.folder / "graph.pt")
         return k2.Fsa.from_dict(torch.load(self.folder / "graph.pt", weights_only=False))
+
+
+def drop_disambiguation_tokens(graph: k2.Fsa) -> None:
+    """Edits the labels in place and assigns them back, as recipes do: k2 counts only such edits."""
+    graph.labels = graph.labels.masked_fill_(graph.labels >= TOKENS, 0)
 
 
 def words_on(path: k2.Fsa) -> tuple[str, ...]:
