@@ -19,8 +19,8 @@ _DEADLINE_SECONDS = 300
 class Box:
     """`folder` is the working directory, at the same path inside and outside."""
 
-    def __init__(self, engine, image, folder):
-        self.engine, self.image, self.folder = engine, image, folder
+    def __init__(self, engine, image, folder, run_flags=()):
+        self.engine, self.image, self.folder, self.run_flags = engine, image, folder, run_flags
         folder.mkdir(exist_ok=True)
 
     def add(self, *sources):
@@ -73,7 +73,7 @@ class Box:
             "XDG_CONFIG_HOME": str(nowhere),
             **(env or {}),
         }
-        argv = [*before, K2BOX, "run", self.image, "--", *map(str, command)]
+        argv = [*before, K2BOX, "run", *self.run_flags, self.image, "--", *map(str, command)]
         return finish(argv, cwd=self.folder, env=environ)
 
     @contextlib.contextmanager
