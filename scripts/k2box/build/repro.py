@@ -63,7 +63,8 @@ def check_reproducible(target: Target) -> str:
             f"the two builds differ: {first[:19]} and {second[:19]}",
             *(files[:_SHOWN_FILES] or ["Their files are equal; their settings or layers are not."]),
             *([f"and {len(files) - _SHOWN_FILES} more"] if files[_SHOWN_FILES:] else []),
-            f"Both images are kept. To look inside one: k2box run {first[7:19]} -- bash",
+            "Both images are kept, with no test record.",
+            f"To look inside one: k2box run --allow-untested {first[7:19]} -- bash",
         )
     return first
 
