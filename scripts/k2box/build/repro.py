@@ -63,7 +63,7 @@ def check_reproducible(target: Target) -> str:
             f"the two builds differ: {first[:19]} and {second[:19]}",
             *(files[:_SHOWN_FILES] or ["Their files are equal; their settings or layers are not."]),
             *([f"and {len(files) - _SHOWN_FILES} more"] if files[_SHOWN_FILES:] else []),
-            "Both images are kept, with no test record.",
+            "Both images are kept.",
             f"To look inside one: k2box run --allow-untested {first[7:19]} -- bash",
         )
     return first
